@@ -1,0 +1,3 @@
+from knotsmith.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,45 @@
+"""The list of commands, and the one place where errors become a line and an exit status."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from knotsmith.core.errors import KnotsmithError
+
+COMMANDS = ("train", "predict", "study", "fit", "compile", "table")
+
+app = App(
+    name="knotsmith",
+    help="Learn an activation function, then compile it to small, verified hardware.\n\n"
+    "Example: knotsmith compile sigmoid --input s12.8 --output u12.12 --out build/",
+    help_format="plaintext",  # Markdown would load a highlighter, and double the start-up time.
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _name in COMMANDS:
+    app.command(f"knotsmith.cli.{_name}:{_name}", name=_name)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        return _fail(f"{error} See --help.", 2)
+    except KnotsmithError as error:
+        return _fail(str(error), 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "sklearn"):
+            raise
+        return _fail(f"This command needs {error.name}. In knotsmith's folder, run: pip install '.[torch]'", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

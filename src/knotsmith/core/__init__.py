@@ -1,0 +1,1 @@
+"""The types that every other package shares. Import each from its own module."""

@@ -1,0 +1,96 @@
+"""Fixed-point formats: what real value each integer code stands for."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import InputError, require_integer
+
+MAX_BITS = 63
+MAX_FRACTION_BITS = 256
+
+_NUMBER = r"([-+]?[0-9]{1,9})"
+
+
+@dataclass(frozen=True)
+class Format:
+    """`bits`-wide integer codes, where a code means `scale * (code - zero_point)`."""
+
+    bits: int
+    signed: bool = True
+    scale: float = 1.0
+    zero_point: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bits", require_integer("bits", self.bits, 1, MAX_BITS))
+        object.__setattr__(self, "zero_point", require_integer("zero_point", self.zero_point, -(2**52), 2**52))
+        object.__setattr__(self, "scale", float(self.scale))
+        if not 2.0**-MAX_FRACTION_BITS <= self.scale <= 2.0**MAX_FRACTION_BITS:
+            raise InputError(f"scale={self.scale!r} is not allowed. Give the positive value of one step, such as 0.05.")
+
+    @classmethod
+    def parse(cls, text: "str | Format") -> "Format":
+        """Read `s12.8`, `u8.8` or `ap_fixed<12,4>`; a Format passes through."""
+        if isinstance(text, Format):
+            return text
+        word = str(text).strip().lower()
+        if match := re.fullmatch(rf"([su])([0-9]{{1,9}})\.{_NUMBER}", word):
+            signed, bits, fraction = match[1] == "s", int(match[2]), int(match[3])
+        elif match := re.fullmatch(rf"ap_(u?)fixed\s*<\s*{_NUMBER}\s*,\s*{_NUMBER}\s*>", word):
+            signed, bits, fraction = not match[1], int(match[2]), int(match[2]) - int(match[3])
+        elif match := re.fullmatch(rf"q{_NUMBER}\.{_NUMBER}", word):
+            whole, fraction = int(match[1]), int(match[2])
+            raise InputError(
+                f"The format {text!r} has two readings. Write s{whole + fraction}.{fraction} if the {whole} counts "
+                f"the sign bit, or s{whole + fraction + 1}.{fraction} if it does not."
+            )
+        else:
+            raise InputError(
+                f"Cannot read the format {text!r}. Write s or u, the total bits, a dot and the fraction bits: "
+                "s12.8 covers [-8, 8) in steps of 1/256."
+            )
+        if not 1 <= bits <= MAX_BITS or abs(fraction) > MAX_FRACTION_BITS:
+            raise InputError(
+                f"The format {text!r} is out of range. Use 1 to {MAX_BITS} bits, "
+                f"and -{MAX_FRACTION_BITS} to {MAX_FRACTION_BITS} fraction bits."
+            )
+        return cls(bits, signed, 2.0**-fraction)
+
+    @property
+    def min_code(self) -> int:
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @property
+    def max_code(self) -> int:
+        return self.min_code + (1 << self.bits) - 1
+
+    @property
+    def fraction_bits(self) -> int | None:
+        """None unless this is plain binary fixed point."""
+        mantissa, exponent = math.frexp(self.scale)
+        return 1 - exponent if mantissa == 0.5 and self.zero_point == 0 else None
+
+    def codes(self) -> Ints:
+        """Every code, in ascending order."""
+        return np.arange(self.min_code, self.max_code + 1, dtype=np.int64)
+
+    def decode(self, codes: ArrayLike) -> Floats:
+        """The real values of codes."""
+        return (np.asarray(codes, dtype=np.float64) - self.zero_point) * self.scale
+
+    def encode(self, values: ArrayLike) -> Ints:
+        """The nearest codes, ties to even, saturating."""
+        steps = np.rint(np.asarray(values, dtype=np.float64) / self.scale) + self.zero_point
+        if np.isnan(steps).any():
+            raise InputError(f"NaN has no code in {self}. Remove or fill the missing values first.")
+        return np.clip(steps, self.min_code, self.max_code).astype(np.int64)
+
+    def __str__(self) -> str:
+        head = f"{'s' if self.signed else 'u'}{self.bits}"
+        if self.fraction_bits is not None:
+            return f"{head}.{self.fraction_bits}"
+        return f"{head} (scale {self.scale:.9g}, zero point {self.zero_point})"

@@ -1,0 +1,52 @@
+import json
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from knotsmith.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    missing = [name for mark in item.iter_markers("needs") for name in mark.args if not shutil.which(name)]
+    if missing:
+        stop = pytest.fail if os.environ.get("KNOTSMITH_REQUIRE_TOOLS") else pytest.skip
+        stop(f"not installed: {', '.join(missing)}")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """The one line of a refused command."""
+        assert self.status != 0
+        assert self.out == ""
+        (line,) = self.err.splitlines()
+        return line
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs `knotsmith ...` in this process, inside an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
