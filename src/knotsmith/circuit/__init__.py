@@ -1,0 +1,1 @@
+"""The integer dataflow graph that architectures build and printers print."""
