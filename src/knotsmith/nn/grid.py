@@ -1,0 +1,85 @@
+"""A layer's basis and knots: everything but the control points that decides its curves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.kernels.basis import BASES, CLAMPED, interpolate, table_matrix
+
+MAX_KNOTS = 1025
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Grid:
+    basis: str  # one of the kernels' BASES, where clamped ends count as a basis
+    knots: int
+    low: float
+    high: float
+
+    @classmethod
+    def checked(cls, basis: str, ends: str, knots: int, domain: tuple[float, float]) -> "Grid":
+        require_choice("basis", basis, [name for name in BASES if name != CLAMPED])
+        require_choice("ends", ends, ("natural", "clamped"))
+        if ends == "clamped" and basis != "hermite":
+            raise InputError(
+                f"ends='clamped' needs basis='hermite', not {basis!r}. Change the basis or leave ends out."
+            )
+        try:
+            low, high = map(float, domain)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not 1e-30 < high - low < 1e30:
+            raise InputError(
+                f"domain={domain!r} is not allowed. Give two finite numbers, low then high, as in (-4, 4)."
+            )
+        return cls(CLAMPED if ends == "clamped" else basis, require_integer("knots", knots, 2, MAX_KNOTS), low, high)
+
+    @property
+    def spacing(self) -> float:
+        return (self.high - self.low) / (self.knots - 1)
+
+    @property
+    def positions(self) -> Floats:
+        # Weighing the two ends puts the middle knot of a symmetric domain exactly at 0.
+        steps = np.arange(self.knots)
+        positions = (self.low * steps[::-1] + self.high * steps) / (self.knots - 1)
+        positions[[0, -1]] = self.low, self.high
+        return positions
+
+    def sample(self, function: Callable[[Floats], Floats], name: str) -> Floats:
+        """(1, points): control points of the curve that meets the function at every knot."""
+        x = self.positions
+        if self.basis == CLAMPED:
+            # Second-order differences that look inward, since the function may end where the domain does.
+            near = 1e-4 * self.spacing * np.array([1, 2])
+            x = np.concatenate([x, self.low + near, self.high - near])
+        y = function(x)
+        if not np.isfinite(y).all():
+            place = x[~np.isfinite(y)][0]
+            raise InputError(f"init={name!r} is not finite at the knot x = {place:g}. Choose a domain where it is.")
+        values, inward = y[None, : self.knots], y[self.knots :].reshape(-1, 2)
+        slopes = np.zeros(2)
+        if self.basis == CLAMPED:
+            slopes = (inward @ [4, -1] - 3 * values[0, [0, -1]]) * [1, -1] / 2e-4
+        return interpolate(self.basis, values, slopes[None])
+
+    def curve(self, points: Floats) -> PiecewisePolynomial:
+        table = np.tensordot(points, table_matrix(self.basis, len(points)), axes=1)
+        table[0, 0] = table[1, 0]  # a curve's left tail is measured from the first knot
+        table = (table / self.spacing ** np.arange(4))[:, : 2 if self.basis == "linear" else 4]
+        return PiecewisePolynomial(self.positions, table[1:-1], table[[0, -1]])
+
+    def encode(self) -> list[float]:
+        return [_FORMAT_VERSION, BASES.index(self.basis), self.knots, self.low, self.high]
+
+    @classmethod
+    def decode(cls, numbers: list[float]) -> "Grid":
+        if len(numbers) != 5 or round(numbers[0]) != _FORMAT_VERSION or round(numbers[1]) not in range(len(BASES)):
+            raise InputError(f"The stored spline grid {numbers} is damaged or from a newer knotsmith. Try upgrading.")
+        return cls(BASES[round(numbers[1])], round(numbers[2]), *numbers[3:])
