@@ -1,0 +1,84 @@
+import re
+import subprocess
+import xml.etree.ElementTree as ET
+
+import matplotlib
+import numpy as np
+import pytest
+
+from knotsmith import report
+from knotsmith.core.files import write_file
+
+HOSTILE = "<script>alert(1)</script> $\\oops{$ & 日本"
+
+
+@pytest.fixture(scope="module")
+def figure():
+    x = np.linspace(-8, 8, 100_001)
+    exact = np.tanh(x)
+    return report.error_figure(
+        x, exact, np.round(exact * 64) / 64, 1 / 64, unit=1 / 64, labels=(HOSTILE, "_fit"), breakpoints=[-1, 0, 1]
+    )
+
+
+@pytest.fixture(scope="module")
+def html(figure):
+    blocks = [
+        HOSTILE,
+        report.Picture(report.to_svg(figure), HOSTILE),
+        report.Table([HOSTILE, *"abcdefghijkl"], [[HOSTILE, *[123456] * 11, None]] * 600, HOSTILE, highlight=[0]),
+        report.Facts({HOSTILE: "w" * 300}),
+    ]
+    sections = [report.Section(HOSTILE, blocks)]
+    return report.page(HOSTILE, "The verdict.", sections, headline={HOSTILE: 0.94321}, command="c" * 300 + HOSTILE)
+
+
+def test_users_text_stays_text_and_nothing_is_fetched(html):
+    assert "<script" not in html
+    assert "$\\oops{$" in html
+    assert not re.search(r"https?:|<link(?! rel=\"icon\" href=\"data)|src=", html)
+
+
+def test_the_verdict_comes_first_and_long_tables_say_what_they_leave_out(html):
+    assert html.index("The verdict.") < html.index("0.9432<") < html.index("<svg") < html.index("Reproduce")
+    assert "first 500 of 600 rows" in html
+
+
+@pytest.mark.needs("chromium")
+@pytest.mark.parametrize("width", [360, 1400])
+def test_the_page_never_scrolls_sideways(html, width, tmp_path):
+    (tmp_path / "page.html").write_text(html)
+    (tmp_path / "frame.html").write_text(
+        f'<iframe src="page.html" width="{width}" onload="const page = this.contentDocument.documentElement;'
+        "document.title = `spill ${page.scrollWidth - page.clientWidth} "
+        "pictures ${page.querySelectorAll('figure svg').length}`\"></iframe>"
+    )
+    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"]
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path}", "--dump-dom", (tmp_path / "frame.html").as_uri()]
+    assert "<title>spill 0 pictures 1<" in subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+
+
+def test_decimation_keeps_a_spike_one_sample_wide():
+    values = np.zeros(1_000_003)
+    values[[123_457, 123_458, 999_999]] = 5, np.nan, -7
+    kept = report.decimate(values)
+    assert len(kept) < 1300
+    assert {0, 123_457, 999_999, 1_000_002} <= set(kept)
+
+
+def test_saved_pictures_can_be_replaced_and_are_well_formed(figure, tmp_path):
+    for name, content in (("a.png", report.to_png(figure)), ("a.svg", report.to_svg(figure))):
+        write_file(tmp_path / name, content)
+        write_file(tmp_path / name, "replaced without --force")
+    assert ET.fromstring(report.to_svg(figure)).tag.endswith("svg")
+
+
+def test_log_axes_have_plain_labels_whatever_the_users_settings():
+    with matplotlib.rc_context({"text.usetex": True}):
+        with report.canvas(columns=2) as (figure, (wide, narrow)):
+            wide.loglog([1, 1e4], [1e-3, 1])
+            narrow.loglog([200, 700], [1, 2])
+        labels = re.findall(r">([^<]+)</text>", report.to_svg(figure))
+    assert {"0.001", "1000", "300"} <= set(labels)
+    assert "5000" not in labels
+    assert not any("$" in label for label in labels)
