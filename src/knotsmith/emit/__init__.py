@@ -1,0 +1,6 @@
+"""Printers: a circuit as Verilog, VHDL, C, test benches and memory files."""
+
+from knotsmith.emit.names import check_name, default_name
+from knotsmith.emit.verilog import verilog
+
+__all__ = ["check_name", "default_name", "verilog"]

@@ -1,0 +1,113 @@
+"""What the printers share: a name for each signal, the order of statements, and runs of bits and words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.wiring import Bit, Wiring
+from knotsmith.core.arrays import Ints
+from knotsmith.core.format import Format
+from knotsmith.emit.names import Namer
+
+INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
+
+_HINTS = {
+    Op.ADD: "sum",
+    Op.ADD_IF: "row",
+    Op.SUBTRACT: "difference",
+    Op.MULTIPLY: "product",
+    Op.LESS: "below",
+    Op.EQUAL: "same",
+    Op.SELECT: "choice",
+    Op.TABLE: "word",
+}
+
+
+class Netlist:
+    """The signals of a circuit: its inputs, its logic, and the wiring that has a name."""
+
+    def __init__(self, circuit: Circuit, top: str) -> None:
+        self.wiring = Wiring(circuit, keep=lambda node: bool(node.name))
+        self.stage: dict[Node, int] = {}  # the most registers that come before the node's own operation
+        for node in circuit.nodes:
+            self.stage[node] = max((self.stage[arg] + (arg.op is Op.REGISTER) for arg in node.args), default=0)
+        self.signals = sorted(self.wiring.signals, key=lambda node: (self.stage[node], node.op is Op.REGISTER))
+        hints = {node: node.name or _HINTS.get(node.op, "bits") for node in self.signals}
+        self.fresh = Namer(top, (hint for node, hint in hints.items() if node.op not in (Op.INPUT, Op.REGISTER)))
+        self.names = {circuit.inputs[0]: "x"} if len(circuit.inputs) == 1 else {}
+        stems: dict[Node, str] = {}
+        for node, hint in hints.items():
+            if node.op is Op.REGISTER:
+                stems[node] = stems.get(node.args[0], hint)
+                self.names[node] = self.fresh(f"{stems[node]}_q{self.stage[node] + 1}")
+            else:
+                stems[node] = self.names[node] = self.names.get(node) or self.fresh(hint)
+
+
+@dataclass
+class Run:
+    """Bits `low` to `high` of a signal, `copies` times over; with no signal, a constant of `high + 1` bits."""
+
+    signal: Node | None
+    low: int
+    high: int
+    inverted: bool = False
+    copies: int = 1
+    value: int = 0
+
+    @property
+    def width(self) -> int:
+        return (self.high - self.low + 1) * self.copies
+
+
+def runs(bits: Sequence[Bit]) -> list[Run]:
+    """The bits as few parts, the most significant first."""
+    parts: list[Run] = []
+    for signal, place, inverted in bits:
+        last = parts[-1] if parts and parts[-1].signal is signal else None
+        if signal is None and last:
+            last.high += 1
+            last.value |= inverted << last.high
+        elif signal is None:
+            parts.append(Run(None, 0, 0, value=int(inverted)))
+        elif last and (last.inverted, last.high + 1, last.copies) == (inverted, place, 1):
+            last.high += 1
+        elif last and (last.inverted, last.low, last.high) == (inverted, place, place):
+            last.copies += 1
+        else:
+            parts.append(Run(signal, place, place, inverted))
+    return parts[::-1]
+
+
+def wrapped(value: int, width: int, signed: bool) -> int:
+    """The low `width` bits of a value, read with or without a sign."""
+    half = 1 << (width - 1) if signed else 0
+    return (value + half) % (1 << width) - half
+
+
+def words_of(table: Node) -> Ints:
+    """A word for each address. Those that are never read are brought into the table's range."""
+    assert table.words is not None
+    return np.clip(table.words, table.low, table.high)
+
+
+def spans(rows: Ints) -> list[range]:
+    """The addresses, as runs over which a (words, tables) array does not change."""
+    starts = [0, *(np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1).tolist()]
+    return [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True)]
+
+
+def offsets(formats: Sequence[Format]) -> list[int]:
+    """Where each element starts in a packed port, then the port's width."""
+    return [0, *accumulate(form.bits for form in formats)]
+
+
+def port_note(formats: Sequence[Format]) -> str:
+    if len(formats) == 1:
+        return str(formats[0])
+    kinds = {f"{'signed' if form.signed else 'unsigned'} {form.bits}-bit " for form in formats}
+    return f"{len(formats)} {kinds.pop() if len(kinds) == 1 else ''}codes, element 0 in the low bits"

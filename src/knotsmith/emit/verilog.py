@@ -1,0 +1,143 @@
+"""The circuit as one Verilog-2005 module."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.wiring import Bit, reads_signed
+from knotsmith.core.format import Format
+from knotsmith.emit.names import comment
+from knotsmith.emit.netlist import INFIX, Netlist, Run, offsets, port_note, runs, wrapped
+from knotsmith.emit.verilog_table import literal, lookup
+
+
+def verilog(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
+    """`header` becomes the opening comment."""
+    body = ["  " + line if line else "" for line in _Module(circuit, name).lines()]
+    lines = [*(comment("//", line) for line in header), f"module {name} (", *_ports(circuit), ");", *body, "endmodule"]
+    return "\n".join(lines) + "\n"
+
+
+def _ports(circuit: Circuit) -> list[str]:
+    def bus(formats: Sequence[Format]) -> str:
+        signed = len(formats) == 1 and formats[0].signed and formats[0].bits > 1
+        return f"{'signed ' * signed}[{offsets(formats)[-1] - 1}:0]"
+
+    x = (f"input  wire {bus(circuit.input_formats)} x", port_note(circuit.input_formats))
+    y = (f"output wire {bus(circuit.output_formats)} y", port_note(circuit.output_formats))
+    ports = [x, y]
+    if circuit.stages:
+        ports = [
+            ("input  wire clk", "rising edge"),
+            ("input  wire rst", "synchronous; clears only the valid bits"),
+            ("input  wire en", "while low, every stage holds"),
+            ("input  wire x_valid", "x holds an input"),
+            x,
+            ("output wire y_valid", f"x_valid, delayed by {circuit.stages} of the clocks with en high"),
+            y,
+        ]
+    column = max(len(text) for text, _ in ports) + 1
+    return [f"  {text + (',' if text != y[0] else ''):{column}}  // {note}" for text, note in ports]
+
+
+class _Module:
+    def __init__(self, circuit: Circuit, name: str) -> None:
+        self.circuit, self.net = circuit, Netlist(circuit, name)
+        self.read: set[tuple[Node | None, int]] = set()
+        self.tables: dict[tuple[Bit, ...], list[Node]] = {}
+        for node in self.net.signals:
+            if node.op is Op.TABLE:
+                self.tables.setdefault(tuple(self.net.wiring.operands(node)[0]), []).append(node)
+
+    def lines(self) -> Iterator[str]:
+        circuit, net = self.circuit, self.net
+        if len(circuit.inputs) > 1:
+            for node, start in zip(circuit.inputs, offsets(circuit.input_formats), strict=False):
+                yield self.declare("wire", node, f" = x[{start + node.width - 1}:{start}]")
+        for stage, group in groupby(net.signals, net.stage.__getitem__):
+            nodes = [node for node in group if node.op is not Op.INPUT]
+            if stage < circuit.stages:
+                yield from ("", f"// Stage {stage + 1}")
+            for node in nodes:
+                yield from self.statement(node)
+            if registers := [node for node in nodes if node.op is Op.REGISTER]:
+                yield "always @(posedge clk) if (en) begin"
+                yield from (f"  {net.names[node]} <= {self.expression(node)};" for node in registers)
+                yield "end"
+        if last := circuit.stages:
+            shifted = f"{{valid_q[{last - 2}:0], x_valid}}" if last > 1 else "x_valid"
+            yield from ("", f"reg [{last - 1}:0] valid_q;", "always @(posedge clk)")
+            yield from (f"  if (rst) valid_q <= {last}'d0;", f"  else if (en) valid_q <= {shifted};")
+            yield f"assign y_valid = valid_q[{last - 1}];"
+        for node, form, start in zip(
+            circuit.outputs, circuit.output_formats, offsets(circuit.output_formats), strict=False
+        ):
+            part = f"[{start + form.bits - 1}:{start}]" if len(circuit.outputs) > 1 else ""
+            yield f"assign y{part} = {self.text(net.wiring.bits(node, form.bits), node.is_signed)};"
+        yield from self.unused()
+
+    def declare(self, kind: str, node: Node, value: str = "") -> str:
+        shape = f"{'signed ' if node.is_signed else ''}[{node.width - 1}:0] " if node.width > 1 else ""
+        line = f"{kind} {shape}{self.net.names[node]}{value};"
+        return f"{line}  {comment('//', node.note)}" if node.note else line
+
+    def statement(self, node: Node) -> Iterator[str]:
+        if node.op is Op.REGISTER:
+            yield self.declare("reg", node)
+        elif node.op is not Op.TABLE:
+            yield self.declare("wire", node, f" = {self.expression(node)}")
+        elif group := self.tables.pop(tuple(address := self.net.wiring.operands(node)[0]), None):
+            names = [self.net.names[table] for table in group]
+            yield from ("", *(self.declare("wire", table) for table in group))
+            yield from (*lookup(self.net.fresh(f"{names[0]}_table"), self.text(address), group, names), "")
+
+    def expression(self, node: Node) -> str:
+        operands = self.net.wiring.operands(node)
+        signs = [arg.is_signed for arg in node.args] if len(operands) > 1 else [node.is_signed]
+        terms = [self.text(bits, signed) for bits, signed in zip(operands, signs, strict=True)]
+        if node.op is Op.SELECT:
+            return "{} ? {} : {}".format(*terms)
+        if node.op is Op.ADD_IF:
+            return "{0} ? {1} + {2} : {1}".format(*terms)
+        if node.op in (Op.LESS, Op.MULTIPLY):
+            terms = [self.typed(term, bits, reads_signed(node)) for term, bits in zip(terms, operands, strict=True)]
+        return f" {({Op.LESS: '<', Op.EQUAL: '=='} | INFIX).get(node.op)} ".join(terms)
+
+    def typed(self, term: str, bits: Sequence[Bit], signed: bool) -> str:
+        """An operand whose sign and width hold whatever surrounds it."""
+        signal = bits[0].signal
+        if signal and term == self.net.names[signal] and (signal.is_signed and signal.width > 1) == signed:
+            return term
+        if signed:
+            return term if "'sd" in term else f"$signed({term})"
+        return f"{{{term}}}" if signal and not term.startswith("{") and (signal.is_signed or "~" in term) else term
+
+    def text(self, bits: Sequence[Bit], signed: bool = False) -> str:
+        """An expression of exactly these bits. `signed` only affects how a constant is written."""
+        self.read.update(bit[:2] for bit in bits)
+        parts = runs(bits)
+        if len(parts) > 1:
+            return f"{{{', '.join(map(self.part, parts))}}}"
+        if parts[0].signal is None:
+            return literal(wrapped(parts[0].value, len(bits), signed), len(bits))
+        return self.part(parts[0])
+
+    def part(self, run: Run) -> str:
+        if run.signal is None:
+            return literal(run.value, run.width)
+        text = "~" * run.inverted + self.net.names[run.signal]
+        if run.high - run.low + 1 < run.signal.width:
+            text += f"[{run.high}:{run.low}]" if run.high > run.low else f"[{run.low}]"
+        return text if run.copies == 1 else f"{{{run.copies}{{{text}}}}}"
+
+    def unused(self) -> Iterator[str]:
+        parts = [
+            self.part(run)
+            for node in self.net.signals
+            for run in runs([Bit(node, place) for place in range(node.width) if (node, place) not in self.read])
+        ]
+        if parts:
+            yield from ("", "// Bits dropped on purpose, listed for lint; synthesis removes this.", "wire unused = &{")
+            yield from (f"  {', '.join(parts[start : start + 4])}," for start in range(0, len(parts), 4))
+            yield "  1'b0};"
