@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from knotsmith.core.format import Format as Format
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
+    from knotsmith.training.estimators import SplineClassifier as SplineClassifier
+    from knotsmith.training.estimators import SplineRegressor as SplineRegressor
+    from knotsmith.training.run import load_run as load_run
 
 # Each name is imported on first use, so that `import knotsmith` loads no numerical library.
 _HOMES = {
@@ -22,8 +25,11 @@ _HOMES = {
     "InputError": "core.errors",
     "KnotsmithError": "core.errors",
     "PiecewisePolynomial": "core.piecewise",
+    "SplineClassifier": "training.estimators",
+    "SplineRegressor": "training.estimators",
     "compile": "compiler",
     "fit": "fitting",
+    "load_run": "training.run",
 }
 __all__ = list(_HOMES)
 

@@ -14,6 +14,7 @@ from charset_normalizer import from_bytes
 
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath
+from knotsmith.tables.cells import name_key
 from knotsmith.tables.layout import COMMENT, Layout, find_layout
 from knotsmith.tables.table import Table
 
@@ -23,11 +24,14 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_NUMBERS = ["", "NA", "N/A", "n/a", "NaN", "nan", "?"]
 
 
-def read_table(path: StrPath, *, expected: Collection[str] = (), decimal: str | None = None) -> Table:
+def read_table(
+    path: StrPath, *, expected: Collection[str] = (), verbatim: Collection[str] = (), decimal: str | None = None
+) -> Table:
     """Read a delimited text file or a workbook.
 
-    `expected` lists column names that the caller needs, and helps to find the header. `decimal` is `"."` or `","`;
-    without it the cells decide, and a file that they leave in doubt is refused.
+    `expected` lists column names that the caller needs, and helps to find the header. Columns in `verbatim` stay
+    text even if they look like numbers, so `007` keeps its zeros. `decimal` is `"."` or `","`; without it the cells
+    decide, and a file that they leave in doubt is refused.
     """
     source, notes = str(path), list[str]()
     if decimal is not None:
@@ -39,7 +43,7 @@ def read_table(path: StrPath, *, expected: Collection[str] = (), decimal: str | 
     notes += layout.notes
     body = text.split("\n", layout.first_line)[-1].encode()
     del text
-    cells = _data_rows(_parse(body, layout, source), notes)
+    cells = _data_rows(_parse(body, layout, source, set(map(name_key, verbatim))), notes)
     return Table(source, _name_columns(cells, layout, source, notes), layout.decimal, bool(layout.header), notes)
 
 
@@ -72,12 +76,13 @@ def _largest_sheet(data: bytes, path: Path, notes: list[str]) -> str:
     return sheets[name].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
-def _parse(body: bytes, layout: Layout, source: str) -> pd.DataFrame:
+def _parse(body: bytes, layout: Layout, source: str, verbatim: set[str]) -> pd.DataFrame:
     """Columns of plain numbers come as numbers, at the C parser's speed; the rest as categories of their text."""
 
     def parse(**options: Any) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO(body),
+            decimal=layout.decimal,
             sep=r"\s+" if layout.separator == " " else layout.separator,
             header=None,
             names=range(layout.width),
@@ -90,9 +95,10 @@ def _parse(body: bytes, layout: Layout, source: str) -> pd.DataFrame:
 
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            cells = parse(decimal=layout.decimal, na_values=_NOT_NUMBERS)
-        if textual := [c for c in cells if cells[c].dtype.kind not in "if"]:
-            cells[textual] = parse(dtype=object, na_values=[""])[textual].astype("category")
+            cells = parse(na_values=_NOT_NUMBERS)
+            asked = {c for c, name in enumerate(layout.header or ()) if name_key(name) in verbatim}
+            if textual := [c for c in cells if c in asked or cells[c].dtype.kind not in "if"]:
+                cells[textual] = parse(dtype=dict.fromkeys(textual, object), na_values=[""])[textual].astype("category")
     except pd.errors.ParserError as error:
         if found := re.search(r"line (\d+), saw", str(error)):
             raise _overlong(source, layout.first_row + int(found[1])) from error

@@ -1,0 +1,60 @@
+"""`knotsmith predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from knotsmith.cli.output import show
+from knotsmith.cli.train import Several, print_notes
+from knotsmith.core.files import write_file
+
+
+def predict(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    out: Path | None = None,
+    keep: Annotated[tuple[str, ...], Several] = (),
+    probabilities: bool = False,
+    decimal: str | None = None,
+    force: bool = False,
+    json: bool = False,
+) -> None:
+    """Predict the target for each row of a table, in its own units or labels, as CSV.
+
+    Example: knotsmith predict run/ new.csv --keep address --out prices.csv
+
+    Parameters
+    ----------
+    run
+        The folder that knotsmith train wrote.
+    data
+        A table with the columns that the model was trained on, in any order.
+    out
+        Write the CSV to this file instead of standard output.
+    keep
+        Columns to copy in front of the predictions, such as an identifier.
+    probabilities
+        Add the probability of each class.
+    decimal
+        The decimal mark, . or , for a file whose numbers leave it in doubt.
+    force
+        Replace an existing file.
+    json
+        Print one JSON object.
+    """
+    from knotsmith.training.prediction import predict_table
+    from knotsmith.training.run import load_run
+
+    result = predict_table(load_run(run), data, keep=keep, with_probabilities=probabilities, decimal=decimal)
+    print_notes(result.notes)
+    if out is not None:
+        write_file(out, result.to_csv(), overwrite=force)
+    fields: dict[str, Any] = {}
+    if json:
+        text, fields = "", result.to_fields()
+    elif out is None:
+        text = result.to_csv().removesuffix("\n")
+    else:
+        text = f"Wrote {len(result.predictions):,} predictions to {out}."
+    show(text, fields, as_json=json)

@@ -1,0 +1,141 @@
+"""The training loop: batches, the schedule, checks on the validation rows, and the best model of each seed."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.progress import progress
+from knotsmith.training.ensemble import Ensemble
+from knotsmith.training.network import Network
+from knotsmith.training.problem import Problem
+from knotsmith.training.settings import Candidate, Settings
+
+_MONITORED_ROWS = 4096  # the training loss is measured on this many training rows
+_PATIENCE = 0.4  # of the steps, without a better validation loss
+_COOLING = 0.3  # of the steps, over which the learning rate falls to zero
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One seed's best model. The losses, at each of `steps`, are those of the candidate that gave it."""
+
+    network: Network
+    candidate: Candidate
+    best_step: int
+    ending: str  # "finished", "stopped early" or "interrupted"
+    steps: Ints
+    training_loss: Floats
+    validation_loss: Floats
+
+
+@dataclass(frozen=True)
+class _Best:
+    loss: float
+    step: int
+    candidate: int
+    snapshot: list[np.ndarray]
+
+
+def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool = False) -> list[Outcome]:
+    """Train every candidate on each of several equally long problems. Ctrl-C ends it with the best so far.
+
+    `to_the_end` completes the loss curves even after early stopping has settled every model.
+    """
+    rows = problems[0].training_rows
+    steps, batch_size = settings.plan(rows)
+    ensemble = Ensemble(problems, settings, settings.candidates(rows))
+    x, y = _stack(problems)
+    monitored, checks = min(rows, _MONITORED_ROWS), _check_steps(steps)
+    history: list[tuple[int, Floats, Floats]] = []
+    best: dict[int, _Best] = {}
+    settled: set[int] = set()
+
+    def check(step: int) -> None:
+        validation = ensemble.losses(x[:, rows:], y[:, rows:])
+        history.append((step, ensemble.losses(x[:, :monitored], y[:, :monitored]), validation))
+        for seed in set(range(len(problems))) - settled:
+            candidate = int(validation[seed].argmin())
+            if not (step and settings.early_stopping) or validation[seed, candidate] < best[seed].loss:
+                best[seed] = _Best(validation[seed, candidate], step, candidate, ensemble.snapshot(seed, candidate))
+            elif step - best[seed].step > _PATIENCE * steps:
+                settled.add(seed)
+
+    check(0)
+    ending = "finished"
+    batches = _batches(problems, x, y, batch_size)
+    try:
+        with torch.enable_grad(), progress(f"Training with {settings.activation}", steps) as advance:
+            for step in range(1, steps + 1):
+                ensemble.step(*next(batches), min(1, (steps + 1 - step) / (_COOLING * steps)))
+                advance()
+                if step in checks:
+                    check(step)
+                    if len(settled) == len(problems) and step < steps and not to_the_end:
+                        ending = "stopped early"
+                        break
+    except KeyboardInterrupt:
+        ending = "interrupted"
+    checked, training, validation = map(np.array, zip(*history, strict=True))
+    return [
+        Outcome(
+            ensemble.network(seed, kept.snapshot),
+            ensemble.candidates[kept.candidate],
+            kept.step,
+            ending,
+            checked,
+            training[:, seed, kept.candidate],
+            validation[:, seed, kept.candidate],
+        )
+        for seed, kept in sorted(best.items())
+    ]
+
+
+def seconds_per_step(problem: Problem, arms: Sequence[Settings], rounds: int = 30) -> list[float]:
+    """The median time of a step of one network alone. The arms take turns, so that a busy spell hits them all."""
+    rows = problem.training_rows
+    batches = _batches([problem], *_stack([problem]), arms[0].plan(rows)[1])
+    networks = [Ensemble([problem], arm, arm.candidates(rows)[:1]) for arm in arms]
+    times = np.empty((rounds, len(arms)))
+    with torch.enable_grad():
+        for turn, arm in np.ndindex(times.shape):
+            start = time.perf_counter()
+            for _ in range(10):
+                networks[arm].step(*next(batches), 1)
+            times[turn, arm] = (time.perf_counter() - start) / 10
+    return np.median(times, axis=0).tolist()
+
+
+def _check_steps(steps: int) -> set[int]:
+    """Close together at first, where a small table is already learned, then evenly spaced."""
+    checks, step = {steps}, 0.0
+    while step < steps:
+        checks.add(round(step))
+        step += min(max(step / 5, 4), max(steps / 40, 1), 1000)
+    return checks
+
+
+def _stack(problems: Sequence[Problem]) -> tuple[Tensor, Tensor]:
+    """(seeds, rows, inputs) and (seeds, rows)."""
+    rows, width = len(problems[0].inputs), max(problem.inputs.shape[1] for problem in problems)
+    x = np.zeros((len(problems), rows, width), dtype=np.float32)
+    for block, problem in zip(x, problems, strict=True):
+        block[:, : problem.inputs.shape[1]] = problem.inputs[:, problem.input_order]
+    y = torch.from_numpy(np.stack([problem.targets for problem in problems]))
+    return torch.from_numpy(x), y.float() if y.is_floating_point() else y
+
+
+def _batches(problems: Sequence[Problem], x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Epoch after epoch, each seed in its own order, gathered a few dozen batches at a time."""
+    generators = [np.random.default_rng([problem.seed, 3]) for problem in problems]
+    rows, (seeds, stride, inputs) = problems[0].training_rows, x.shape
+    while True:
+        order = np.stack([g.permutation(rows)[: rows - rows % size] + n * stride for n, g in enumerate(generators)])
+        index = torch.from_numpy(order).view(seeds, -1, size).transpose(0, 1)
+        for part in index.split(max(2**18 // (seeds * size * inputs), 1)):
+            x_part = x.view(-1, inputs).index_select(0, part.flatten()).view(*part.shape, inputs)
+            yield from zip(x_part, y.take(part), strict=True)

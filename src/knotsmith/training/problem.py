@@ -1,0 +1,38 @@
+"""One seed's view of the data: its validation rows, its scaling, and the encoded arrays that training reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from knotsmith.core.arrays import Ints
+from knotsmith.training.dataset import hold_out
+from knotsmith.training.encoding import Encoding, Response
+
+_MAX_VALIDATION_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    seed: int
+    encoding: Encoding
+    target: Response
+    inputs: NDArray[np.float32]  # (rows, inputs): the shuffled training rows, then the validation rows
+    targets: NDArray[Any]
+    training_rows: int
+
+    @classmethod
+    def prepare(cls, x: pd.DataFrame, y: pd.Series, *, classify: bool, validation: float, seed: int) -> "Problem":
+        fraction = min(validation, _MAX_VALIDATION_ROWS / len(y))
+        training, held = hold_out(y, fraction, np.random.default_rng([seed, 1]), stratify=classify)
+        encoding, target = Encoding.learn(x, training), Response.learn(y, training, classify=classify)
+        rows = np.concatenate([training, held])
+        return cls(seed, encoding, target, encoding.encode(x, rows), target.encode(y)[rows], len(training))
+
+    @property
+    def input_order(self) -> Ints:
+        """The inputs sorted by their content. Training in this order makes the order of the columns irrelevant."""
+        head = self.inputs[: min(self.training_rows, 64)]
+        return np.lexsort((*head, self.encoding.input_mean.astype(np.float32)))

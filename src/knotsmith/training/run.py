@@ -1,0 +1,136 @@
+"""A run: a trained network with its encodings, and the rows that later steps measure it on, saved as a folder."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError, require_choice
+from knotsmith.core.files import StrPath, write_folder
+from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.core.stored import reading, to_json
+from knotsmith.training.encoding import Encoding, Feature, Response
+from knotsmith.training.network import Layer, Network
+from knotsmith.training.outputs import require_unused
+from knotsmith.training.settings import BASES, STANDARD
+
+FORMAT_VERSION = 1
+FILES = ("run.json", "model.safetensors", "rows.safetensors", "report.html")
+MAX_CALIBRATION_ROWS = 4096
+MAX_TEST_ROWS = 10_000
+_MAX_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    network: Network
+    encoding: Encoding
+    target: Response
+    record: dict[str, Any]  # the settings and the results of training
+    calibration: NDArray[np.float32]  # standardised training rows
+    test_inputs: NDArray[np.float32]  # standardised held-out rows
+    test_targets: NDArray[Any]  # as `Response.encode` gives them
+
+    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """Values in the target's units, or its labels, from a frame that has the training columns."""
+        return self.target.decode(self.network(self.encoding.encode(frame)))
+
+    def test_score(self, outputs: Floats) -> float:
+        """The target's metric, for any model's outputs on `test_inputs`."""
+        return self.target.score(np.asarray(outputs), self.test_targets)
+
+    def curve(self, activation: str) -> PiecewisePolynomial:
+        """The learned curve that `LAYER:CHANNEL` names."""
+        hidden = self.network.widths[1:-1]
+        found = re.fullmatch(r"\s*(\d{1,9})\s*:\s*(\d{1,9})\s*", activation)
+        if not found or int(found[1]) >= len(hidden) or int(found[2]) >= hidden[int(found[1])]:
+            ranges = ", ".join(f"{layer}:0 to {layer}:{width - 1}" for layer, width in enumerate(hidden))
+            raise InputError(f"The run has no activation {activation!r}. Give LAYER:CHANNEL, from {ranges}.")
+        return self.network.curve(int(found[1]), int(found[2]))
+
+    def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
+        require_unused(folder, FILES, overwrite=overwrite)
+        body = {
+            "activation": self.network.activation,
+            "widths": self.network.widths,
+            "knots": self.network.knots.tolist(),
+            "features": [asdict(feature) for feature in self.encoding.features],
+            "target": asdict(self.target),
+            "record": self.record,
+        }
+        tensors = {
+            f"{number}.{name}": array
+            for number, layer in enumerate(self.network.layers)
+            for name, array in vars(layer).items()
+            if array is not None
+        }
+        rows = {"calibration": self.calibration, "test_inputs": self.test_inputs, "test_targets": self.test_targets}
+        contents = (to_json("run", FORMAT_VERSION, body), _packed(tensors), _packed(rows), report)
+        files = {name: content for name, content in zip(FILES, contents, strict=True) if content}
+        return write_folder(folder, files, owner="run", overwrite=overwrite)
+
+
+def kept_rows(limit: int, inputs: int) -> int:
+    """How many rows a run keeps: fewer of a very wide table, so that its size stays bounded."""
+    return min(limit, _MAX_CELLS // inputs)
+
+
+def is_run(path: StrPath) -> bool:
+    return (Path(path) / "run.json").is_file()
+
+
+def load_run(folder: StrPath) -> Run:
+    """Open a folder that `knotsmith train` or an estimator's `save` wrote."""
+    folder = Path(folder)
+    if not is_run(folder):
+        raise InputError(f"{folder} is not a run: it has no run.json. Give the --out folder of `knotsmith train`.")
+    with reading(folder / "run.json", "run", FORMAT_VERSION) as fields:
+        require_choice("activation", fields["activation"], BASES + STANDARD)
+        tensors, rows = _unpacked(folder / "model.safetensors"), _unpacked(folder / "rows.safetensors")
+        count = len(fields["widths"]) - 1
+        layers = []
+        for number in range(count):
+            curves = ("points", "pieces") if fields["activation"] in BASES and number < count - 1 else ()
+            layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
+        network = Network(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
+        encoding = Encoding([Feature(**feature) for feature in fields["features"]])
+        run = Run(network, encoding, Response(**fields["target"]), dict(fields["record"]), **rows)
+        _check(run, fields["widths"])
+    return run
+
+
+def _check(run: Run, widths: list[int]) -> None:
+    """Raises one of the errors that `reading` reports as damage."""
+    network, encoding, target = run.network, run.encoding, run.target
+    scales = np.r_[encoding.input_scale, target.scale].astype(np.float64)
+    others = [number for f in encoding.features for number in (f.mean, f.low, f.high)] + [target.mean]
+    if not (np.isfinite([*scales, *others]).all() and (scales > 0).all()):
+        raise ValueError("a scale or a mean is out of range")
+    labels = [label for f in encoding.features for label in (f.name, *(f.categories or ()))] + [target.name]
+    if not all(isinstance(label, str) for label in labels) or np.ndim(target.classes or []) != 1:
+        raise ValueError("a name is not text")
+    if network.widths != widths or [len(encoding.input_names), target.outputs] != [widths[0], widths[-1]]:
+        raise ValueError("the weights belong to another network")
+    if any(layer.pieces is not None and layer.pieces.shape[1] != len(network.knots) + 1 for layer in network.layers):
+        raise ValueError("the curves have other knots")
+    if not np.isfinite(network(run.calibration[:1])).all():
+        raise ValueError("a weight is not finite")
+
+
+def _packed(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+
+def _unpacked(path: Path) -> dict[str, NDArray[Any]]:
+    try:
+        return safetensors.numpy.load(path.read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is missing, cut short or damaged. Restore it from a copy, or train again.") from error

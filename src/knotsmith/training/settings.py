@@ -1,0 +1,80 @@
+"""What a user may choose about training, checked once, and the defaults that follow from the data's size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import NamedTuple
+
+from knotsmith.core.errors import InputError, require_choice, require_integer
+
+BASES = ("hermite", "catmull-rom", "bspline", "linear")
+STANDARD = ("tanh", "relu", "gelu", "silu", "sigmoid")
+LEARNING_RATES = (0.003, 0.01, 0.03)
+MAX_PARAMETERS = 20_000_000
+_PRIOR_ROWS = 100
+
+
+class Candidate(NamedTuple):
+    learning_rate: float
+    weight_decay: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` leaves a value to the size of the data, or, for the learning rate, to the validation rows."""
+
+    hidden: Sequence[int] = (32,)
+    activation: str = "hermite"
+    init: str = "tanh"
+    knots: int = 17
+    domain: tuple[float, float] = (-4.0, 4.0)
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    knot_rate: float = 0.1
+    weight_decay: float | None = None
+    early_stopping: bool = True
+    validation_fraction: float = 0.15
+
+    def __post_init__(self) -> None:
+        hidden = [self.hidden] if isinstance(self.hidden, Integral) else self.hidden
+        if not hasattr(hidden, "__len__") or not 1 <= len(hidden) <= 16:
+            raise InputError(f"hidden={self.hidden!r} is not allowed. Give 1 to 16 layer widths, as in (32, 16).")
+        object.__setattr__(self, "hidden", tuple(require_integer("hidden", width, 1, 4096) for width in hidden))
+        require_choice("activation", self.activation, BASES + STANDARD)
+        object.__setattr__(self, "knots", require_integer("knots", self.knots, 2, 257))
+        for name, high in (("steps", 10**8), ("batch_size", 2**16)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, require_integer(name, getattr(self, name), 1, high))
+        limits = {"learning_rate": (1e-7, 1), "weight_decay": (0, 1), "knot_rate": (0, 100)}
+        for name, ends in (limits | {"validation_fraction": (0.001, 0.9)}).items():
+            if getattr(self, name) is not None or getattr(Settings, name) is not None:
+                object.__setattr__(self, name, require_between(name, getattr(self, name), *ends))
+
+    @property
+    def is_spline(self) -> bool:
+        return self.activation in BASES
+
+    def candidates(self, rows: int) -> list[Candidate]:
+        """What is tried side by side on this many training rows; the validation rows pick one."""
+        rates = LEARNING_RATES if self.learning_rate is None else [self.learning_rate]
+        decay = min(_PRIOR_ROWS / rows, 1) if self.weight_decay is None else self.weight_decay
+        return [Candidate(rate, decay) for rate in rates]
+
+    def plan(self, rows: int) -> tuple[int, int]:
+        """The number of steps and the batch size for this many training rows."""
+        batch_size = min(self.batch_size or (128 if rows < 50_000 else 512), rows)
+        return self.steps or min(max(1000 * math.ceil(rows / batch_size / 20), 3000), 20_000), batch_size
+
+    def count_parameters(self, inputs: int, outputs: int) -> int:
+        widths = [inputs, *self.hidden, outputs]
+        weights = sum((before + 1) * after for before, after in pairwise(widths))
+        return weights + self.is_spline * self.knots * sum(self.hidden)
+
+
+def require_between(what: str, value: object, low: float, high: float) -> float:
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{what}={value!r} is not allowed. Give a number from {low:g} to {high:g}.")
+    return float(value)
