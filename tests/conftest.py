@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 
-from knotsmith.cli import main
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -42,6 +40,8 @@ class Outcome:
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     """Runs `knotsmith ...` in this process, inside an empty folder."""
+    from knotsmith.cli import main  # here, so that the layers can be tested without the command's dependencies
+
     monkeypatch.chdir(tmp_path)
 
     def run(*words):

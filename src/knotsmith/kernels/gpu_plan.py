@@ -1,0 +1,103 @@
+"""How a tensor is shared out among Triton programs. Integers only: `gpu_program` explains the two walks."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+_ENTRY_BYTES = 16
+# A program may declare 48 KiB, of which Triton is left a little.
+_MOST_SHARED_BYTES = 47 * 1024
+# A float32 bin that took many more elements than this would start to lose digits.
+_MOST_PER_THREAD = 4096
+
+TUNE: dict = {}
+
+
+class Card(NamedTuple):
+    processors: int
+    shared_bytes: int  # of one processor; 0 under Triton's interpreter, which runs no PTX
+
+
+@dataclass(frozen=True)
+class Tile:
+    """What a program is compiled for."""
+
+    rows: int  # of a curve's table
+    threads: int
+    vector: int  # neighbouring elements that a thread takes at once
+    unroll: int  # tiles in flight
+    lanes: int  # threads side by side in a walk across; 0 for a walk along
+    slots: int  # entries to a row in the program's copy of the table; 0 if it reads the table where it lies
+    packed: bool = False  # one load fetches a table entry
+    wide: bool = False  # offsets need 64 bits
+
+
+class Plan(NamedTuple):
+    tile: Tile
+    width: int
+    length: int
+    strips: int
+    chunks: int  # programs to a strip
+    steps: int  # tiles to a program
+    entries: int  # of a program's own memory
+    on_chip: bool  # whether that is shared memory
+
+
+def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> Plan:
+    """Plan one pass over a contiguous (outer, curves, inner) tensor, `aligned` if it starts on 16 bytes."""
+    outer, curves, inner = shape
+    count = outer * curves * inner
+    vector = 16 // itemsize if aligned else 1
+    room = _MOST_SHARED_BYTES // _ENTRY_BYTES // rows if itemsize < 8 else 0  # entries to a table row
+    if curves > 1 and inner < 32:
+        # Rows are taken several at a time where that fills the last strip and keeps the strips aligned.
+        fold = math.gcd(64 // math.gcd(curves * inner, 64), 1 << (outer // 512).bit_length())
+        width, length = fold * curves * inner, count
+        tile = _tile_across(rows, math.gcd(vector, width, length), backward, room)
+    else:
+        width = length = outer * inner
+        if curves > 1:
+            width = inner
+        tile = _tile_along(rows, math.gcd(vector, width), backward, room)
+    tile = replace(tile, **{k: v for k, v in TUNE.items() if k not in ("per", "waves")})
+    width, length = width // tile.vector, length // tile.vector
+    strips = _divide_up(width, tile.lanes) if tile.lanes else curves
+    stride = width * tile.threads // tile.lanes if tile.lanes else tile.threads
+    per_row = tile.slots + backward * tile.threads
+    on_chip = 0 < per_row <= room and card.shared_bytes > 0
+
+    rounds = _divide_up(length, stride * tile.unroll)
+    per_round = tile.unroll * tile.vector
+    if backward:
+        resident = (
+            min(card.shared_bytes // (per_row * rows * _ENTRY_BYTES + 1024), 16) if on_chip else 4
+        ) * card.processors
+        chunks = max(int(resident * TUNE.get("waves", 1)) // strips, _divide_up(rounds * per_round, _MOST_PER_THREAD))
+    else:
+        chunks = _divide_up(rounds * per_round, TUNE.get("per", 128))
+    steps = _divide_up(rounds, chunks) * tile.unroll
+    chunks = _divide_up(rounds * tile.unroll, steps)
+    reach = max(count, (chunks * steps + tile.unroll + 1) * stride * tile.vector)
+    tile = replace(tile, packed=aligned and itemsize < 8 and card.shared_bytes > 0, wide=reach >= 2**31)
+    return Plan(tile, width, length, strips, chunks, steps, per_row * rows, on_chip)
+
+
+def _tile_along(rows: int, vector: int, backward: bool, room: int) -> Tile:
+    threads = 128 if not backward else 64 if room >= 64 + 8 else 32
+    slots = 8 if room >= 8 + backward * threads else 0
+    if backward and room < threads:
+        vector = 1  # in global memory, only a tile of one element to a thread is sure to keep its bins private
+    return Tile(rows, threads, vector, min(16 // vector, 8), lanes=0, slots=slots)
+
+
+def _tile_across(rows: int, vector: int, backward: bool, room: int) -> Tile:
+    if backward:
+        # A thread keeps to one column, so that its bins belong to one curve.
+        threads = 64 if room >= 128 else 32
+        return Tile(rows, threads, 1, 16, lanes=threads, slots=threads if room >= 2 * threads else 0)
+    columns = next((columns for columns in (64, 32) if columns <= room), 0)
+    return Tile(rows, 256, vector, min(16 // vector, 8), lanes=(columns or 64) // vector, slots=columns)
+
+
+def _divide_up(a: int, b: int) -> int:
+    return -(-a // b)

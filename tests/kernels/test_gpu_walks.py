@@ -1,0 +1,96 @@
+"""Every way the Triton program shares out a tensor, on a GPU or under TRITON_INTERPRET=1."""
+
+import os
+
+import pytest
+import torch
+
+from knotsmith.kernels import reference
+from knotsmith.kernels.basis import locate_cells
+
+gpu = pytest.importorskip("knotsmith.kernels.gpu", reason="needs Triton")
+
+DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
+pytestmark = pytest.mark.skipif(
+    DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a GPU; test_gpu_offline runs these interpreted"
+)
+on_card = pytest.mark.skipif(DEVICE == "cpu", reason="too large for the interpreter")
+
+
+def problem(shape, knots, dtype):
+    torch.manual_seed(0)
+    table = torch.randn(shape[1], knots + 1, 4, device=DEVICE, dtype=torch.promote_types(dtype, torch.float32))
+    table[:, [0, -1], 2:] = 0
+    x, grad = (2 * torch.randn(shape, device=DEVICE, dtype=dtype) for _ in range(2))
+    return grad, x, table, locate_cells(-3.0, 4.0, knots)
+
+
+def assert_matches_reference(grad, x, table, cells):
+    rtol = 4 * torch.finfo(x.dtype).eps
+    # Fused or not, t carries the rounding of a u as large as the table is long.
+    atol = 200 * table.shape[1] * torch.finfo(table.dtype).eps
+    torch.testing.assert_close(gpu.forward(x, table, cells), reference.forward(x, table, cells), rtol=rtol, atol=atol)
+    (grad_x, bins), (true_x, true_bins) = gpu.backward(grad, x, table, cells), reference.backward(grad, x, table, cells)
+    torch.testing.assert_close(grad_x, true_x, rtol=rtol, atol=atol * cells.scale)
+    torch.testing.assert_close(bins.double(), true_bins, rtol=0, atol=atol / 100 * true_bins.abs().max().item())
+
+
+@pytest.mark.parametrize(
+    ("shape", "knots", "dtype"),
+    [
+        pytest.param((1, 1, 1), 2, torch.float32, id="one element"),
+        pytest.param((1, 1, 20_001), 21, torch.float32, id="along, shared and odd"),
+        pytest.param((9, 3, 392), 21, torch.bfloat16, id="along, runs of vectors"),
+        pytest.param((5, 2, 49), 65, torch.float16, id="along, odd runs"),
+        pytest.param((3, 2, 64), 400, torch.float32, id="along, table left in global memory"),
+        pytest.param((3, 2, 64), 21, torch.float64, id="along, float64"),
+        pytest.param((70, 136, 1), 21, torch.bfloat16, id="across, ragged last strip"),
+        pytest.param((1031, 3, 1), 21, torch.float32, id="across, folded rows"),
+        pytest.param((17, 6, 7), 33, torch.float16, id="across, short runs"),
+        pytest.param((40, 40, 1), 65, torch.float32, id="across, bins alone on the chip"),
+        pytest.param((40, 5, 1), 130, torch.float32, id="across, bins in global memory"),
+        pytest.param((40, 6, 1), 21, torch.float64, id="across, float64"),
+        pytest.param((4099, 1000, 1), 21, torch.bfloat16, id="across, many programs", marks=on_card),
+        pytest.param((33, 70, 3136), 21, torch.float16, id="along, many programs", marks=on_card),
+        pytest.param((1, 1, 10**8), 21, torch.float32, id="a sum of 1e8 elements", marks=on_card),
+    ],
+)
+def test_each_walk_matches_the_reference(shape, knots, dtype):
+    assert_matches_reference(*problem(shape, knots, dtype))
+
+
+@pytest.mark.parametrize("shape", [(8, 16, 1), (2, 2, 64)])
+@pytest.mark.parametrize("which", range(3))
+def test_a_tensor_off_alignment_does_not_get_the_aligned_program(shape, which):
+    arguments = list(problem(shape, 21, torch.float32))
+    assert_matches_reference(*arguments)
+    moved = torch.cat([arguments[which].new_zeros(1), arguments[which].flatten()])[1:]
+    arguments[which] = moved.view_as(arguments[which])
+    assert_matches_reference(*arguments)
+
+
+@on_card
+@pytest.mark.parametrize("knots", [21, 200])
+@pytest.mark.parametrize("shape", [(4096, 512, 1), (64, 8, 4096)])
+def test_gradients_repeat_bit_for_bit(shape, knots):
+    arguments = problem(shape, knots, torch.float32)
+    first = gpu.backward(*arguments)[1]
+    assert all(torch.equal(gpu.backward(*arguments)[1], first) for _ in range(10))
+
+
+@on_card
+@pytest.mark.parametrize("block", [(2048, 512, 1), (16, 16, 4096), (1, 1, 2**20)])
+def test_tensors_past_32_bit_offsets(block):
+    if torch.cuda.mem_get_info()[0] < 40 * 2**30:
+        pytest.skip("needs 40 GiB on the GPU")
+    grad, x, table, cells = problem(block, 21, torch.bfloat16)
+    copies = 4100
+    repeats = (copies, 1, 1) if block[1] > 1 else (1, 1, copies)
+    long_grad, long_x = grad.repeat(repeats), x.repeat(repeats)
+    assert long_x.numel() > 2**32
+    assert (gpu.forward(long_x, table, cells).view(copies, *block) == gpu.forward(x, table, cells)).all()
+    (grad_x, bins), (long_grad_x, long_bins) = (
+        gpu.backward(*pair, table, cells) for pair in ((grad, x), (long_grad, long_x))
+    )
+    assert (long_grad_x.view(copies, *block) == grad_x).all()
+    torch.testing.assert_close(long_bins / copies, bins, rtol=0, atol=1e-4 * bins.abs().max().item())
