@@ -1,19 +1,232 @@
-"""Spline evaluation for any tensor."""
+"""The operators `knotsmith::spline` and `knotsmith::spline_backward`, and the choice of route to their kernels.
 
-import math
+A spline's derivative is a spline, so the derivatives of both operators are written with the same two, to any order.
+"""
+
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
+from torch._decomp import register_decomposition
+from torch.autograd import forward_ad
 
-from knotsmith.kernels import reference
-from knotsmith.kernels.basis import count_knots, locate_cells, table_matrix
+from knotsmith.core.errors import InputError
+from knotsmith.kernels.evaluate import Plan, Spec, plain_backward, plain_forward, plan_for
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 
-def spline(x: Tensor, points: Tensor, basis: str, low: float, high: float, dim: int, order: int) -> Tensor:
-    curves, count = points.shape
-    cells = locate_cells(low, high, count_knots(basis, count))
-    matrix = torch.tensor(table_matrix(basis, count, order) * cells.scale**order, device=x.device).flatten(1)
-    table = (points.double() @ matrix).view(curves, -1, 4).to(torch.promote_types(x.dtype, torch.float32))
-    outer = math.prod(x.shape[:dim]) if curves > 1 else 1
-    inner = x.numel() // max(outer * curves, 1)
-    return reference.forward(x.reshape(outer, curves, inner), table, cells).view(x.shape)
+def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None) -> Tensor:
+    """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
+    if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or not base.requires_grad):
+        if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
+            return _Eager.apply(x, points, (spec, base))
+        return _forward(x, _add(base, points), *spec)
+    points = _add(base, points)
+    if _needs_plain_operators():
+        return plain_forward(x, points, spec)
+    return _Forward.apply(x, points, *spec) if _is_transformed() else _FORWARD(x, points, *spec)
+
+
+def spline_backward(grad: Tensor, x: Tensor, points: Tensor, spec: Spec) -> tuple[Tensor, Tensor]:
+    """The gradients of `x` and of `points`, themselves differentiable."""
+    if _needs_plain_operators():
+        return plain_backward(grad, x, points, spec)
+    return _Backward.apply(grad, x, points, *spec) if _is_transformed() else _BACKWARD(grad, x, points, *spec)
+
+
+def _add(base: Tensor | None, points: Tensor) -> Tensor:
+    return points if base is None else base + points
+
+
+# Routes
+
+_is_transformed = torch._C._are_functorch_transforms_active
+
+
+def _is_ordinary(tensor: Tensor) -> bool:
+    """Whether its memory holds its values."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) in (Tensor, torch.nn.Parameter)
+        and torch._C._has_storage(tensor)
+        and not (tensor.is_meta or tensor.is_neg() or tensor._is_zerotensor())
+    )
+
+
+def _is_eager() -> bool:
+    """Whether nothing is watching the operators that run."""
+    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    return not (watched or _is_transformed() or forward_ad._current_level >= 0)
+
+
+def _needs_plain_operators() -> bool:
+    """ONNX knows no custom operator, and PyTorch cannot nest forward-mode derivatives of one or compile a transform."""
+    if torch.onnx.is_in_onnx_export() or forward_ad._current_level >= 0:
+        return True
+    if not _is_transformed():
+        return False
+    fused = (_functorch.TransformType.Vmap, _functorch.TransformType.Grad)
+    return torch.compiler.is_compiling() or any(t.key() not in fused for t in _functorch.get_interpreter_stack())
+
+
+class _Eager(torch.autograd.Function):
+    """The usual route: one autograd node and no dispatcher, since on small tensors those cost more than the kernels."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, points: Tensor, constants: tuple[Spec, Tensor | None]) -> Tensor:
+        spec, base = ctx.constants = constants
+        plan = ctx.plan = _plan(x, points, spec)
+        table = plan.tabulate(_add(base, points), x.dtype)
+        ctx.save_for_backward(x, table, points)  # a layer's `points` is its parameter, so it takes no more memory
+        return plan.forward(x, table)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        x, table, points = ctx.saved_tensors
+        if not torch.is_grad_enabled() and _is_ordinary(grad) and _is_eager():
+            return *ctx.plan.backward(grad, x, table), None
+        spec, base = ctx.constants
+        return *spline_backward(grad, x, _add(base, points), spec), None
+
+
+# Kernels
+
+
+def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
+    if x.dtype not in _FLOATS:
+        raise InputError(f"A spline takes a floating-point tensor, not {x.dtype}. Convert it with .float().")
+    if x.device != points.device:
+        raise InputError(f"The input is on {x.device} and the spline on {points.device}. Move one with .to().")
+    return plan_for(spec, points.shape[1], x.device)
+
+
+def _forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
+    plan = _plan(x, points, Spec(*spec))
+    return plan.forward(x, plan.tabulate(points, x.dtype))
+
+
+def _backward(grad: Tensor, x: Tensor, points: Tensor, *spec: Any) -> tuple[Tensor, Tensor]:
+    if grad.shape != x.shape or grad.device != x.device:
+        raise InputError(f"The gradient must match the input's shape {tuple(x.shape)} and device {x.device}.")
+    plan = _plan(x, points, Spec(*spec))
+    grad_x, grad_points = plan.backward(grad, x, plan.tabulate(points, x.dtype))
+    return grad_x, grad_points.to(points.dtype)
+
+
+# Derivatives
+
+
+class _Forward(torch.autograd.Function):
+    """`torch.func` takes derivatives from a Function only; the operator registers the same ones."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
+        return _FORWARD(x, points, *spec)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[: -len(_NO_GRADIENTS)])
+        ctx.spec = Spec(*inputs[-len(_NO_GRADIENTS) :])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, points = ctx.saved_tensors
+        return *spline_backward(grad, x, points, ctx.spec), *_NO_GRADIENTS
+
+
+class _Backward(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(grad: Tensor, x: Tensor, points: Tensor, *spec: Any) -> tuple[Tensor, Tensor]:
+        return _BACKWARD(grad, x, points, *spec)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        _Forward.setup_context(ctx, inputs, output)
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, of_x: Tensor | None, of_points: Tensor | None) -> tuple[Tensor | None, ...]:
+        grad, x, points = ctx.saved_tensors
+        to_grad = to_x = to_points = None
+        if of_x is not None:  # grad_x = grad * slope(x, points)
+            slope = ctx.spec._replace(order=ctx.spec.order + 1)
+            to_grad = of_x * spline(x, points, slope)
+            to_x, to_points = spline_backward(of_x * grad, x, points, slope)
+        if of_points is not None:  # <grad_points, of_points> = <grad, spline(x, of_points)>
+            to_grad = _add(to_grad, spline(x, of_points, ctx.spec))
+            to_x = _add(to_x, spline_backward(grad, x, of_points, ctx.spec)[0])
+        return to_grad, to_x, to_points, *_NO_GRADIENTS
+
+
+# Batching
+
+
+def _batch(operator: Any, size: int, axes: tuple[int | None, ...], arguments: tuple[Any, ...]) -> list[Tensor]:
+    """Run an operator once for a whole batch, by giving every member curves of its own. The batch comes out first."""
+    spec = Spec(*arguments[-len(_NO_GRADIENTS) :])
+    *elements, points = (
+        tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+        for tensor, axis in zip(arguments[: -len(spec)], axes, strict=False)
+    )
+    shared = points.shape[1] == 1
+    dim = 0 if shared else spec.dim % (elements[0].dim() - 1)
+    if not shared:
+        elements = [tensor.movedim(0, dim).flatten(dim, dim + 1) for tensor in elements]
+    results = operator(*elements, points.flatten(0, 1), *spec._replace(dim=dim))
+    first, *others = results if isinstance(results, tuple) else [results]
+    first = first if shared else first.unflatten(dim, (size, -1)).movedim(dim, 0)
+    return [first, *(other.reshape(points.shape) for other in others)]
+
+
+def _batch_forward(info: Any, axes: tuple[int | None, ...], x: Tensor, points: Tensor, *spec: Any) -> Any:
+    if axes[0] is None or axes[1] is not None:
+        return _batch(_FORWARD, info.batch_size, axes, (x, points, *spec))[0], 0
+    dim = Spec(*spec).dim
+    return _FORWARD(x.movedim(axes[0], 0), points, *Spec(*spec)._replace(dim=dim + (dim >= 0))), 0
+
+
+def _batch_backward(info: Any, axes: tuple[int | None, ...], *arguments: Any) -> Any:
+    return tuple(_batch(_BACKWARD, info.batch_size, axes, arguments)), (0, 0)
+
+
+# Registration. `torch.library.custom_op` would import the compiler on first use, which takes seconds.
+
+_NO_GRADIENTS = (None,) * len(Spec._fields)
+_SPEC = "str basis, float low, float high, int dim, int order"
+_LIBRARY = torch.library.Library("knotsmith", "DEF")
+
+
+def _define(schema: str, kernel: Any, fake: Any, derivatives: Any, batch: Any) -> Any:
+    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.knotsmith, name).default
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    torch.library.register_autograd(
+        operator, derivatives.backward, setup_context=derivatives.setup_context, lib=_LIBRARY
+    )
+    torch.library.register_vmap(operator, batch, lib=_LIBRARY)
+    return operator
+
+
+_FORWARD = _define(
+    f"spline(Tensor x, Tensor points, {_SPEC}) -> Tensor",
+    _forward,
+    lambda x, *_: torch.empty_like(x),
+    _Forward,
+    _batch_forward,
+)
+_BACKWARD = _define(
+    f"spline_backward(Tensor grad, Tensor x, Tensor points, {_SPEC}) -> (Tensor, Tensor)",
+    _backward,
+    lambda grad, x, points, *_: (torch.empty_like(x), points.new_empty(points.shape)),
+    _Backward,
+    _batch_backward,
+)
+# Lets ONNX export start from a program that `torch.export` has already made.
+register_decomposition(_FORWARD)(lambda x, points, *spec: plain_forward(x, points, Spec(*spec)))

@@ -30,15 +30,13 @@ class Grid:
             raise InputError(
                 f"ends='clamped' needs basis='hermite', not {basis!r}. Change the basis or leave ends out."
             )
-        try:
-            low, high = map(float, domain)
-        except (TypeError, ValueError):
-            low = high = math.nan
-        if not 1e-30 < high - low < 1e30:
-            raise InputError(
-                f"domain={domain!r} is not allowed. Give two finite numbers, low then high, as in (-4, 4)."
-            )
-        return cls(CLAMPED if ends == "clamped" else basis, require_integer("knots", knots, 2, MAX_KNOTS), low, high)
+        return cls(
+            CLAMPED if ends == "clamped" else basis, require_integer("knots", knots, 2, MAX_KNOTS), *_ends(domain)
+        )
+
+    @property
+    def points(self) -> int:
+        return self.knots + 2 * (self.basis == CLAMPED)
 
     @property
     def spacing(self) -> float:
@@ -75,6 +73,31 @@ class Grid:
         table = (table / self.spacing ** np.arange(4))[:, : 2 if self.basis == "linear" else 4]
         return PiecewisePolynomial(self.positions, table[1:-1], table[[0, -1]])
 
+    def covering(self, domain: tuple[float, float]) -> "Grid":
+        """This grid, with whole segments added at either end as far as the domain needs."""
+        low, high = _ends(domain)
+        left, right = (max(math.ceil(gap / self.spacing - 1e-9), 0) for gap in (self.low - low, high - self.high))
+        knots = self.knots + left + right
+        if knots > MAX_KNOTS:
+            raise InputError(f"domain={domain!r} needs {knots:,} knots, and the limit is {MAX_KNOTS:,}. Narrow it.")
+        return Grid(self.basis, knots, self.low - left * self.spacing, self.high + right * self.spacing)
+
+    def transfer(self, other: "Grid") -> Floats:
+        """(points, other's points): to the least-squares closest curve on a grid that covers this one's domain."""
+        inside = np.linspace(other.low, other.high, 3 * other.knots - 2)
+        outside = other.spacing * np.array([-1, 0, 0, 1]) + [other.low, other.low, other.high, other.high]
+        x = np.concatenate([inside, outside])
+        # The tails weigh far more, since an error in their slope grows without limit.
+        weights = np.concatenate([np.ones(len(inside)), np.full(4, 1e4)])[:, None]
+        return np.linalg.lstsq(weights * other._shares(x), weights * self._shares(x))[0].T
+
+    def _shares(self, x: Floats) -> Floats:
+        """(len(x), points): each control point's share in the value at x."""
+        u = (x - self.low) / self.spacing
+        cell = np.clip(np.floor(u), -1, self.knots - 1)
+        matrix, rows = table_matrix(self.basis, self.points), cell.astype(int) + 1
+        return np.sum([matrix[:, rows, power] * (u - cell) ** power for power in range(4)], axis=0).T
+
     def encode(self) -> list[float]:
         return [_FORMAT_VERSION, BASES.index(self.basis), self.knots, self.low, self.high]
 
@@ -82,4 +105,15 @@ class Grid:
     def decode(cls, numbers: list[float]) -> "Grid":
         if len(numbers) != 5 or round(numbers[0]) != _FORMAT_VERSION or round(numbers[1]) not in range(len(BASES)):
             raise InputError(f"The stored spline grid {numbers} is damaged or from a newer knotsmith. Try upgrading.")
-        return cls(BASES[round(numbers[1])], round(numbers[2]), *numbers[3:])
+        knots = require_integer("The stored knots", round(numbers[2]), 2, MAX_KNOTS)
+        return cls(BASES[round(numbers[1])], knots, *_ends((numbers[3], numbers[4])))
+
+
+def _ends(domain: tuple[float, float]) -> tuple[float, float]:
+    try:
+        low, high = map(float, domain)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not 1e-30 < high - low < 1e30:
+        raise InputError(f"domain={domain!r} is not allowed. Give two finite numbers, low then high, as in (-4, 4).")
+    return low, high

@@ -1,25 +1,48 @@
 """The learnable activation layer."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.functions import as_target
 from knotsmith.kernels import ops
-from knotsmith.kernels.basis import CLAMPED, table_matrix
+from knotsmith.kernels.basis import CLAMPED
+from knotsmith.kernels.evaluate import Spec, plain_table
 from knotsmith.kernels.reference import widest_float
-from knotsmith.nn.grid import Grid
+from knotsmith.nn.functional import require_axis
+from knotsmith.nn.grid import MAX_KNOTS, Grid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_POINTS = 2**26
 
 
 class Spline(nn.Module):
-    """A learnable activation: splines on uniform knots, with straight tails outside the domain."""
+    """A learnable activation: splines on evenly spaced knots, with straight tails outside the domain.
 
-    initial: Tensor
+    Args:
+        channels: The size of the input along `dim`. 1 shares one curve among all elements, whatever the shape.
+        basis: "hermite" (C2), "catmull-rom" (C1), "bspline" (C2) or "linear".
+        init: The starting shape: a catalogue name, a formula, a curve, a module, or a NumPy or PyTorch function.
+        knots: How many, counting both ends of the domain.
+        domain: The first and the last knot.
+        dim: The channel axis.
+        groups: How many curves, each for an equal run of consecutive channels. By default each channel has its own.
+        ends: "natural" has no curvature at the ends; "clamped", for "hermite", learns the two end slopes instead.
+
+    The control points are the constant `initial` plus the parameter `offset`, which starts at zero. So weight decay
+    pulls a curve toward its starting shape.
+    """
+
+    initial: Tensor  # (groups, points), in float64 whatever the layer's dtype
 
     def __init__(
         self,
@@ -36,26 +59,24 @@ class Spline(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.channels = require_integer("channels", channels, 1, 2**20)
+        self.grid = Grid.checked(basis, ends, knots, domain)
+        self.channels = require_integer("channels", channels, 1, _MAX_POINTS // self.grid.knots)
         self.groups = self.channels if groups is None else require_integer("groups", groups, 1, self.channels)
         if self.channels % self.groups:
             raise InputError(f"groups={groups} does not divide {channels} channels. Choose a number that does.")
         self.dim = require_integer("dim", dim, -64, 63)
-        self.grid = Grid.checked(basis, ends, knots, domain)
-        target = as_target(init)
-        self._start = self.grid.sample(target, target.name)
-        self.offset = nn.Parameter(torch.empty(self.groups, self._start.shape[1], device=device, dtype=dtype))
-        self.register_buffer("initial", torch.empty_like(self.offset, dtype=widest_float(self.offset.device)))
-        self.reset_parameters()
-
-    @torch.no_grad()
-    def reset_parameters(self) -> None:
-        self.offset.zero_()
-        self.initial.copy_(torch.from_numpy(self._start))
+        self._start = _sample(self.grid, init)  # what `initial` becomes on leaving the meta device
+        self.offset = nn.Parameter(torch.zeros(self.groups, self.grid.points, device=device, dtype=dtype))
+        self.register_buffer("initial", None)
+        self._place(torch.from_numpy(self._start))
 
     @property
     def basis(self) -> str:
         return "hermite" if self.grid.basis == CLAMPED else self.grid.basis
+
+    @property
+    def ends(self) -> str:
+        return "clamped" if self.grid.basis == CLAMPED else "natural"
 
     @property
     def knots(self) -> int:
@@ -67,18 +88,165 @@ class Spline(nn.Module):
 
     @property
     def points(self) -> Tensor:
+        """The control points, as `functional.spline` takes them."""
         return self.initial + self.offset
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.channels > 1 and isinstance(x, Tensor):  # torch.fx passes a stand-in that has no shape
+            require_axis(x, self.dim, self.channels, exactly=True)
         grid = self.grid
-        return ops.spline(x, self.points, grid.basis, grid.low, grid.high, self.dim, 0)
+        return ops.spline(x, self.offset, Spec(grid.basis, grid.low, grid.high, self.dim), self.initial)
+
+    def extra_repr(self) -> str:
+        text = (
+            f"{self.channels}, basis={self.basis!r}, knots={self.knots}, domain=({self.grid.low:g}, {self.grid.high:g})"
+        )
+        text += f", dim={self.dim}" * (self.channels > 1) + f", groups={self.groups}" * (self.groups != self.channels)
+        return text + ", ends='clamped'" * (self.ends == "clamped")
+
+    # Looking at the curves
 
     def curve(self, channel: int = 0) -> PiecewisePolynomial:
+        """One channel's activation as it stands, ready for `fit` or `compile`."""
         group = require_integer("channel", channel, 0, self.channels - 1) * self.groups // self.channels
-        return self.grid.curve(self.points[group].detach().cpu().double().numpy())
+        return self.grid.curve(_to_numpy(self.initial[group]) + _to_numpy(self.offset[group]))
+
+    def plot(self, channels: Iterable[int] | None = None, *, axes: "Axes | None" = None) -> "Axes":
+        """Draw the curves, by default up to 32 of them, over the starting shape. Without `axes`, on a pyplot figure."""
+        if axes is None:
+            from matplotlib import pyplot
+
+            axes = pyplot.figure(layout="constrained").add_subplot()
+        channels = list(range(0, self.channels, self.channels // self.groups)[:32] if channels is None else channels)
+        margin = (self.grid.high - self.grid.low) / 10
+        x = np.linspace(self.grid.low - margin, self.grid.high + margin, max(481, 4 * self.knots))
+        axes.plot(x, self.grid.curve(_to_numpy(self.initial[0]))(x), "--", color="0.4", label="initial")
+        for channel in channels:
+            axes.plot(x, self.curve(channel)(x), linewidth=1.2, label=f"channel {channel}" * (len(channels) <= 8))
+        axes.axvspan(*self.domain, color="0.5", alpha=0.08, linewidth=0)
+        axes.set(xlabel="input", ylabel="output")
+        axes.legend(frameon=False)
+        return axes
+
+    # Penalties
 
     def damping_penalty(self) -> Tensor:
-        return self.offset.square().sum()
+        """Scardapane's damping: the sum of the control points' squared distances from where they started."""
+        return self.offset.to(self._penalty_dtype()).square().sum()
 
     def curvature_penalty(self) -> Tensor:
-        return self.points.diff(n=2).square().sum().to(self.offset.dtype) / self.grid.spacing**3
+        """The integral of the squared second derivative, summed over the curves.
+
+        The linear basis has none, so each change of slope counts as spread over one knot spacing.
+        """
+        if self.basis == "linear":
+            total = self.points.diff(n=2).square().sum() / self.grid.spacing**3
+        else:
+            a, b, _, _ = plain_table(self.points, Spec(self.grid.basis, *self.domain, self.dim, order=2)).unbind(-1)
+            total = (a * (a + b) + b * b / 3).sum() * self.grid.spacing  # of (a + b t)² over each segment
+        return total.to(self._penalty_dtype())
+
+    def _penalty_dtype(self) -> torch.dtype:
+        return torch.promote_types(self.offset.dtype, torch.float32)
+
+    # New knots for the same curves
+
+    def refined(self, factor: int = 2) -> Self:
+        """A copy with every segment split into `factor`. Give its new parameter to the optimizer.
+
+        The curves are kept exactly, except that Catmull-Rom's become the closest that the new knots allow.
+        """
+        factor = require_integer("factor", factor, 1, (MAX_KNOTS - 1) // (self.knots - 1))
+        return self._copied_onto(Grid(self.grid.basis, (self.knots - 1) * factor + 1, *self.domain))
+
+    def widened(self, domain: tuple[float, float]) -> Self:
+        """A copy with knots added at the same spacing until they cover `domain`. Give its parameter to the optimizer.
+
+        The curves are kept exactly, except that clamped ones become the closest that are C2 at the old ends.
+        """
+        return self._copied_onto(self.grid.covering(domain))
+
+    def _copied_onto(self, grid: Grid) -> Self:
+        transfer, layer = self.grid.transfer(grid), deepcopy(self)
+        layer.grid, layer._start = grid, _to_numpy(self.initial) @ transfer
+        offset = torch.from_numpy(_to_numpy(self.offset) @ transfer).to(self.offset)
+        layer.offset = nn.Parameter(offset, self.offset.requires_grad)
+        layer._place(torch.from_numpy(layer._start))
+        return layer
+
+    # Moving and storing
+
+    def reset_parameters(self) -> None:
+        """Return to the starting shape."""
+        nn.init.zeros_(self.offset)
+
+    def _place(self, initial: Tensor) -> None:
+        """Set `initial`, beside `offset` and at full precision."""
+        device = self.offset.device
+        initial = torch.from_numpy(self._start) if initial.is_meta else initial
+        self.initial = initial.expand(self.offset.shape).to(device, widest_float(device), copy=True).contiguous()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        # `half()` would round the starting shape, and `to_empty()` would lose it.
+        initial, self._buffers["initial"] = self.initial, None
+        try:
+            return super()._apply(fn, recurse)
+        finally:
+            self.initial = initial
+            if initial.device != self.offset.device:
+                self._place(initial)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.grid.encode(), dtype=torch.float64, device="cpu")
+
+    def set_extra_state(self, state: Tensor) -> None:
+        """Take on a stored grid: control points mean nothing on another."""
+        if state.dtype != torch.float64:
+            if torch.equal(state.cpu(), self.get_extra_state().to(state.dtype)):
+                return
+            raise InputError(
+                f"The stored spline grid {state.tolist()} was rounded to {state.dtype}, and differs from this layer's. "
+                "Build the layer with the stored basis, knots and domain."
+            )
+        grid = Grid.decode(state.tolist())
+        if grid.points != self.grid.points:
+            self.offset.data, self.offset.grad = self.offset.new_zeros(self.groups, grid.points), None
+            self._start = np.zeros((1, grid.points))
+            self._place(torch.from_numpy(self._start))
+        self.grid = grid
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        names = [prefix + name for name in ("offset", "initial", "_extra_state")]
+        if missing := [name for name in names if name not in state_dict]:
+            # Even with strict=False, since part of a curve would load as a different curve.
+            if len(missing) < len(names):
+                raise InputError(f"The state has only part of a spline: {', '.join(missing)} must come with it.")
+            return super()._load_from_state_dict(state_dict, prefix, *arguments)
+        offset, initial, grid = (state_dict[name] for name in names)
+        if offset.shape[:-1] != (self.groups,) or initial.shape != offset.shape:
+            raise InputError(
+                f"{names[0]} is stored with shape {tuple(offset.shape)}, but the layer has {self.groups} curves. "
+                "Build it with the stored number of channels or groups."
+            )
+        self.set_extra_state(grid)
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
+        if not self.initial.is_meta:
+            self._start = _to_numpy(self.initial)
+        if self.initial.dtype != widest_float(self.initial.device):
+            self._place(self.initial)
+
+
+def _sample(grid: Grid, init: str | Callable[..., Any]) -> Floats:
+    target = as_target(init)
+    try:
+        return grid.sample(target, target.name)
+    except (InputError, AttributeError) as error:
+        if not callable(init) or not isinstance(error.__cause__ or error, TypeError | AttributeError):
+            raise
+        # A function of the user's own may be written for tensors.
+        on_tensors = as_target(lambda x: init(torch.from_numpy(x)).detach().numpy())
+        return grid.sample(on_tensors, target.name)
+
+
+def _to_numpy(tensor: Tensor) -> Floats:
+    return tensor.detach().cpu().double().numpy()

@@ -1,0 +1,68 @@
+"""How the CPU kernels divide a tensor.
+
+The elements are read as lines of `width`. A block is a few curves, whose table and bins stay in the first-level
+cache; it owns `tile` elements of every line, taken a strip at a time. After a chunk of strips the bins are emptied
+into float64 totals, so rounding error does not grow with the tensor. Only the shape decides all this. The number of
+workers decides only how a block's chunks are shared out, in slices that each have their own totals.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_WIDEST = 16  # lanes
+_LONG_RUN = 128  # from this many consecutive elements of one curve, strips do not mix curves
+_ADDITIONS = 512  # to one bin, at most, before it is emptied
+_CACHE_BYTES = 24 * 1024  # for one block's table
+_GRAIN = 16 * 1024  # elements that repay waking a thread
+_AHEAD = 256
+
+
+class Tiling(NamedTuple):
+    size: int
+    width: int
+    tile: int
+    strip: int
+    ahead: int  # elements from a load to its prefetch
+    curves: int
+    block_curves: int
+    blocks: int
+    strips: int  # of one block
+    chunk: int  # strips
+    copies: int  # of the bins
+    slices: int
+    workers: int
+
+
+def plan_tiling(
+    shape: tuple[int, int, int], table_bytes: int, copies: int, threads: int
+) -> tuple[Tiling, NDArray[np.int32] | None]:
+    """The tiling for curves of `table_bytes` each and, if strips mix curves, each lane's byte offset in its block."""
+    outer, curves, inner = shape
+    size, width = outer * curves * inner, curves * inner
+    if inner >= _LONG_RUN or curves == 1:
+        block_curves, lane_rows = 1, None
+        tile, strip = inner, min(inner, _ADDITIONS * copies)
+        chunk = _ADDITIONS * copies // strip
+    else:
+        copies = copies if inner >= copies else 1
+        block_curves = max(_CACHE_BYTES // (table_bytes * copies * _WIDEST), 1) * _WIDEST
+        if curves <= 2 * block_curves:
+            # Short lines are joined until they fill whole vectors.
+            block_curves, width = curves, math.lcm(width, _WIDEST)
+            width *= math.ceil(256 / width)
+        tile = width if block_curves == curves else block_curves * inner
+        strip = tile
+        chunk = max(_ADDITIONS * copies * block_curves // tile, 1)
+        lane_rows = (np.arange(tile + _WIDEST) // inner % block_curves * table_bytes).astype(np.int32)
+    blocks = math.ceil(curves / block_curves)
+    strips = math.ceil(size / width) * math.ceil(tile / strip)
+    workers = max(min(threads, size // _GRAIN), 1)
+    slices = 1 if blocks >= 8 * workers else min(workers // math.gcd(workers, blocks), math.ceil(strips / chunk))
+    ahead = _AHEAD if blocks == 1 or tile > strip else width * math.ceil(_AHEAD / tile)
+    tiling = Tiling(
+        size, width, tile, strip, ahead, curves, block_curves, blocks, strips, chunk, copies, slices, workers
+    )
+    return tiling, lane_rows
