@@ -38,6 +38,11 @@ class Circuit:
             new[node] = rule(node, tuple(new[arg] for arg in node.args))
         return replace(self, inputs=tuple(new[n] for n in self.inputs), outputs=tuple(new[n] for n in self.outputs))
 
+    def without_registers(self) -> "Circuit":
+        """The same function, combinational."""
+        plain = self.rewritten(lambda node, args: args[0] if node.op is Op.REGISTER else replace(node, args=args))
+        return replace(plain, stages=0)
+
     def instantiate(self, sources: Sequence[Node], prefix: str = "") -> tuple[Node, ...]:
         """The outputs of a copy that reads `sources`, whose ranges must lie within the input formats."""
         wired = dict(zip(self.inputs, sources, strict=True))

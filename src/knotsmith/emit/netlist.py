@@ -1,8 +1,9 @@
 """What the printers share: a name for each signal, the order of statements, and runs of bits and words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Netlist:
         stems: dict[Node, str] = {}
         for node, hint in hints.items():
             if node.op is Op.REGISTER:
-                stems[node] = stems.get(node.args[0], hint)
+                stems[node] = node.name or stems.get(node.args[0], hint)
                 self.names[node] = self.fresh(f"{stems[node]}_q{self.stage[node] + 1}")
             else:
                 stems[node] = self.names[node] = self.names.get(node) or self.fresh(hint)
@@ -106,8 +107,40 @@ def offsets(formats: Sequence[Format]) -> list[int]:
     return [0, *accumulate(form.bits for form in formats)]
 
 
-def port_note(formats: Sequence[Format]) -> str:
+def describe(formats: Sequence[Format]) -> str:
     if len(formats) == 1:
         return str(formats[0])
     kinds = {f"{'signed' if form.signed else 'unsigned'} {form.bits}-bit " for form in formats}
-    return f"{len(formats)} {kinds.pop() if len(kinds) == 1 else ''}codes, element 0 in the low bits"
+    return f"{len(formats)} {kinds.pop() if len(kinds) == 1 else ''}codes"
+
+
+class Port(NamedTuple):
+    name: str
+    is_input: bool
+    note: str
+    width: int = 0  # 0 for a control line
+    signed: bool = False
+
+
+def ports(circuit: Circuit) -> list[Port]:
+    def bus(name: str, formats: Sequence[Format]) -> Port:
+        note = describe(formats) + ", element 0 in the low bits" * (len(formats) > 1)
+        signed = len(formats) == 1 and formats[0].signed and formats[0].bits > 1
+        return Port(name, name == "x", note, offsets(formats)[-1], signed)
+
+    x, y = bus("x", circuit.input_formats), bus("y", circuit.output_formats)
+    if not circuit.stages:
+        return [x, y]
+    return [
+        Port("clk", True, "rising edge"),
+        Port("rst", True, "synchronous; clears only the valid bits"),
+        Port("en", True, "while low, every stage holds"),
+        Port("x_valid", True, "x holds an input"),
+        x,
+        Port("y_valid", False, f"x_valid, delayed by {circuit.stages} of the clocks with en high"),
+        y,
+    ]
+
+
+def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
+    return ["  " * depth + line if line else "" for line in lines]

@@ -6,39 +6,31 @@ from itertools import groupby
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
-from knotsmith.core.format import Format
 from knotsmith.emit.names import comment
-from knotsmith.emit.netlist import INFIX, Netlist, Run, offsets, port_note, runs, wrapped
+from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, wrapped
 from knotsmith.emit.verilog_table import literal, lookup
 
 
 def verilog(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
     """`header` becomes the opening comment."""
-    body = ["  " + line if line else "" for line in _Module(circuit, name).lines()]
-    lines = [*(comment("//", line) for line in header), f"module {name} (", *_ports(circuit), ");", *body, "endmodule"]
+    listed = ports(circuit)
+    texts = [
+        f"{'input ' if port.is_input else 'output'} wire {'signed ' * port.signed}"
+        + f"[{port.width - 1}:0] " * bool(port.width)
+        + port.name
+        + "," * (port is not listed[-1])
+        for port in listed
+    ]
+    column = max(map(len, texts))
+    lines = [
+        *(comment("//", line) for line in header),
+        f"module {name} (",
+        *(f"  {text:{column}}  // {port.note}" for text, port in zip(texts, listed, strict=True)),
+        ");",
+        *indented(_Module(circuit, name).lines()),
+        "endmodule",
+    ]
     return "\n".join(lines) + "\n"
-
-
-def _ports(circuit: Circuit) -> list[str]:
-    def bus(formats: Sequence[Format]) -> str:
-        signed = len(formats) == 1 and formats[0].signed and formats[0].bits > 1
-        return f"{'signed ' * signed}[{offsets(formats)[-1] - 1}:0]"
-
-    x = (f"input  wire {bus(circuit.input_formats)} x", port_note(circuit.input_formats))
-    y = (f"output wire {bus(circuit.output_formats)} y", port_note(circuit.output_formats))
-    ports = [x, y]
-    if circuit.stages:
-        ports = [
-            ("input  wire clk", "rising edge"),
-            ("input  wire rst", "synchronous; clears only the valid bits"),
-            ("input  wire en", "while low, every stage holds"),
-            ("input  wire x_valid", "x holds an input"),
-            x,
-            ("output wire y_valid", f"x_valid, delayed by {circuit.stages} of the clocks with en high"),
-            y,
-        ]
-    column = max(len(text) for text, _ in ports) + 1
-    return [f"  {text + (',' if text != y[0] else ''):{column}}  // {note}" for text, note in ports]
 
 
 class _Module:
@@ -110,7 +102,7 @@ class _Module:
         if signal and term == self.net.names[signal] and (signal.is_signed and signal.width > 1) == signed:
             return term
         if signed:
-            return term if "'sd" in term else f"$signed({term})"
+            return f"$signed({term})"
         return f"{{{term}}}" if signal and not term.startswith("{") and (signal.is_signed or "~" in term) else term
 
     def text(self, bits: Sequence[Bit], signed: bool = False) -> str:

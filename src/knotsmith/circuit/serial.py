@@ -1,0 +1,90 @@
+"""A circuit as the fields of a JSON file, and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.core.format import MAX_BITS, Format
+
+_ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
+_ARITY |= dict.fromkeys((Op.SLICE, Op.SHIFT, Op.NOT, Op.TABLE, Op.REGISTER), 1)
+_OPTIONAL = {"amount": 0, "size": 0, "signed": False, "name": "", "note": ""}
+_MAX_SHIFT = 4096
+
+
+def to_fields(circuit: Circuit) -> dict[str, Any]:
+    """Nodes come in order, the inputs first, and refer to their arguments by position."""
+    position = {node: index for index, node in enumerate(circuit.nodes)}
+
+    def entry(node: Node) -> dict[str, Any]:
+        fields = {"op": node.op.value, "args": [position[arg] for arg in node.args], "range": [node.low, node.high]}
+        fields |= {key: getattr(node, key) for key, default in _OPTIONAL.items() if getattr(node, key) != default}
+        return fields if node.words is None else fields | {"words": node.words.tolist()}
+
+    return {
+        "input_formats": [asdict(form) for form in circuit.input_formats],
+        "output_formats": [asdict(form) for form in circuit.output_formats],
+        "stages": circuit.stages,
+        "nodes": [entry(node) for node in circuit.nodes],
+        "outputs": [position[node] for node in circuit.outputs],
+    }
+
+
+def from_fields(fields: Mapping[str, Any]) -> Circuit:
+    """Raises ValueError, LookupError or TypeError for a graph that is not well formed: call it inside `reading`."""
+    ins, outs = (tuple(Format(**form) for form in fields[key]) for key in ("input_formats", "output_formats"))
+    nodes: dict[int, Node] = {}
+    for index, entry in enumerate(fields["nodes"]):
+        nodes[index] = node = _node(entry, nodes)
+        if (node.op is Op.INPUT) != (index < len(ins)) or not _is_sound(node):
+            raise ValueError(f"node {index} of the circuit breaks the rules of {node.op}")
+    inputs, outputs = tuple(nodes[index] for index in range(len(ins))), tuple(nodes[i] for i in fields["outputs"])
+    circuit = Circuit(inputs, outputs, ins, outs, fields["stages"])
+    if not (ins and outs) or not all(
+        (node.low, node.high) == (form.min_code, form.max_code) for node, form in zip(inputs, ins, strict=True)
+    ):
+        raise ValueError("the circuit's inputs do not match their formats")
+    if not all(form.min_code <= n.low and n.high <= form.max_code for n, form in zip(outputs, outs, strict=True)):
+        raise ValueError("the circuit's outputs do not fit their formats")
+    _check_latency(circuit)
+    return circuit
+
+
+def _node(entry: Mapping[str, Any], earlier: Mapping[int, Node]) -> Node:
+    low, high = entry["range"]
+    options = {key: entry.get(key, default) for key, default in _OPTIONAL.items()}
+    numbers = [low, high, *entry.get("words", ())]
+    if any(type(options[key]) is not type(_OPTIONAL[key]) for key in options) or {*map(type, numbers)} != {int}:
+        raise TypeError("a node of the circuit has a field of the wrong type")
+    words = np.array(entry["words"], dtype=np.int64) if "words" in entry else None
+    return Node(Op(entry["op"]), tuple(earlier[index] for index in entry["args"]), low, high, words=words, **options)
+
+
+def _is_sound(node: Node) -> bool:
+    """Whether the evaluator and the printers can take the node. Its range is trusted."""
+    op, args = node.op, node.args
+    if len(args) != _ARITY[op] or node.low > node.high or abs(node.amount) > _MAX_SHIFT:
+        return False
+    if op is Op.TABLE:
+        return node.words is not None and not args[0].is_signed and len(node.words) == 1 << args[0].width
+    if op is Op.CONSTANT:
+        return node.low == node.high
+    if op is Op.SLICE:
+        return node.amount >= 0 and 0 < node.size <= MAX_BITS
+    if op is Op.CONCATENATE:
+        return 0 <= node.size <= MAX_BITS and args[1].low >= 0 and args[1].high < 1 << node.size
+    return op not in (Op.SELECT, Op.ADD_IF) or 0 <= args[0].low <= args[0].high <= 1
+
+
+def _check_latency(circuit: Circuit) -> None:
+    clocks: dict[Node, set[int]] = {}
+    for node in circuit.nodes:
+        before = {0} if node.op is Op.INPUT else set().union(*(clocks[arg] for arg in node.args))
+        clocks[node] = {count + (node.op is Op.REGISTER) for count in before}
+    found = set().union(*(clocks[node] for node in circuit.outputs))
+    if type(circuit.stages) is not int or circuit.stages < 0 or found - {circuit.stages}:
+        raise ValueError(f"the circuit's paths do not all take {circuit.stages} clocks")

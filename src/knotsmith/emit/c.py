@@ -1,0 +1,182 @@
+"""The circuit as C99 with no undefined behaviour, whatever the width of `int`."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op, width_of
+from knotsmith.core.arrays import Ints
+from knotsmith.core.format import Format
+from knotsmith.emit.names import comment
+from knotsmith.emit.netlist import INFIX, Netlist, describe, indented, words_of
+from knotsmith.emit.templates import render
+
+
+def c_files(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str, str]:
+    """NAME.c and NAME.h. Registers are left out: a pipelined circuit gives the same C."""
+    return c_unit(circuit, name, header, "\n".join(c_function(circuit, f"{name}_core")))
+
+
+def c_unit(circuit: Circuit, name: str, header: Sequence[str], code: str, declarations: str = "") -> dict[str, str]:
+    """The two files around `code`, which defines NAME_core as `c_function` would; `declarations` join the header."""
+    fields = {"header": [comment("//", line) for line in header], "code": code, "declarations": declarations}
+    return {f"{name}.{kind}": render(f"unit.{kind}", interface(circuit, name) | fields) for kind in "ch"}
+
+
+def interface(circuit: Circuit, name: str) -> dict[str, object]:
+    """What the templates need to know of the C functions."""
+    return {
+        "name": name,
+        "scalar": is_scalar(circuit),
+        "x_type": code_type(circuit.input_formats),
+        "y_type": code_type(circuit.output_formats),
+        "x_formats": circuit.input_formats,
+        "y_formats": circuit.output_formats,
+        "x_note": describe(circuit.input_formats),
+        "y_note": describe(circuit.output_formats),
+    }
+
+
+def is_scalar(circuit: Circuit) -> bool:
+    """Whether the C function takes and returns one code, instead of arrays."""
+    return len(circuit.inputs) == len(circuit.outputs) == 1
+
+
+def storage_type(low: int, high: int) -> str:
+    """The narrowest type that holds the range."""
+    bits = next(bits for bits in (8, 16, 32, 64) if width_of(low, high) <= bits)
+    return f"{'u' * (low >= 0)}int{bits}_t"
+
+
+def code_type(formats: Sequence[Format]) -> str:
+    return storage_type(min(form.min_code for form in formats), max(form.max_code for form in formats))
+
+
+def working_bits(low: int, high: int) -> int:
+    """The width of the signed type in which to compute over the range."""
+    return 32 if width_of(min(low, -1), high) <= 32 else 64
+
+
+def c_array(name: str, values: Ints) -> Iterator[str]:
+    """A constant array of one or two dimensions, in the narrowest type."""
+    kind = storage_type(int(values.min()), int(values.max()))
+    yield f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} = {{"
+    for row in np.atleast_2d(values):
+        text = ", ".join(map(str, row.tolist()))
+        yield from indented(textwrap.wrap(f"{{{text}}}," if values.ndim > 1 else text, 110))
+    yield "};"
+
+
+def saturated(text: str, low: int, high: int, kind: str) -> str:
+    """`text`, of type `kind`, held to the range. Compilers warn of a test that the type makes needless."""
+    bits = int(kind.strip("uint_"))
+    least = 0 if kind[0] == "u" else -(1 << (bits - 1))
+    sides = [("<", low)] * (low > least) + [(">", high)] * (high < least + (1 << bits) - 1)
+    return "".join(f"{text} {test} {end} ? {end} : " for test, end in sides) + text
+
+
+def c_function(circuit: Circuit, name: str) -> Iterator[str]:
+    """One static function, with its tables inside it."""
+    circuit = circuit.without_registers()
+    x_type, y_type, scalar = code_type(circuit.input_formats), code_type(circuit.output_formats), is_scalar(circuit)
+    body = _Body(circuit, name)
+    for index, node in enumerate(circuit.inputs):
+        code = "x" if scalar else f"x[{index}]"
+        if body.uses[node]:
+            body.define(node, saturated(code, node.low, node.high, x_type))
+        else:
+            body.lines.append(f"(void){code};")
+    for node in circuit.nodes[len(circuit.inputs) :]:
+        body.add(node)
+    for index, node in enumerate(circuit.outputs):
+        body.lines.append(f"{'return' if scalar else f'y[{index}] ='} ({y_type}){body.terms[node].text};")
+    head = f"{y_type} {name}({x_type} x)" if scalar else f"void {name}(const {x_type} *x, {y_type} *y)"
+    yield from (f"static inline {head} {{", *indented([*body.tables, *body.lines]), "}")
+
+
+class _Term(NamedTuple):
+    """An expression that binds tightly, and the fewest bits that its signed type can have."""
+
+    text: str
+    bits: int
+
+    def at_least(self, bits: int) -> "_Term":
+        return self if self.bits >= bits else _Term(f"(int{bits}_t){self.text}", bits)
+
+
+class _Body:
+    def __init__(self, circuit: Circuit, name: str) -> None:
+        self.net = Netlist(circuit, name)
+        self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
+        self.uses = Counter([*circuit.outputs, *(arg for node in circuit.nodes for arg in node.args)])
+        self.terms: dict[Node, _Term] = {}
+        self.tables: list[str] = []
+        self.lines: list[str] = []
+
+    def define(self, node: Node, text: str, bits: int = 0) -> None:
+        name, own = self.names.get(node) or self.net.fresh("part"), working_bits(node.low, node.high)
+        note = f"  {comment('//', node.note)}" if node.note else ""
+        self.lines.append(f"const int{own}_t {name} = {f'(int{own}_t)({text})' if bits > own else text};{note}")
+        self.terms[node] = _Term(name, own)
+
+    def add(self, node: Node) -> None:
+        if node.op is Op.CONSTANT and not node.name:
+            self.terms[node] = _Term(str(node.low), 16)
+            return
+        terms = [self.terms[arg] for arg in node.args]
+        bits = max([working_bits(node.low, node.high), *(term.bits for term in terms)])
+        text, bits = self.expression(node, terms, bits)
+        if node in self.names or self.uses[node] > 1 or len(text) > 60:
+            self.define(node, text, bits)
+        else:
+            self.terms[node] = _Term(f"({text})", bits)
+
+    def expression(self, node: Node, terms: list[_Term], bits: int) -> tuple[str, int]:
+        """The node's value, computed in `bits` bits unless it needs more, and the bits it was computed in."""
+        if node.op is Op.CONSTANT:
+            return str(node.low), 0
+        if node.op is Op.TABLE:
+            table = self.net.fresh(f"{self.names[node]}_table")
+            self.tables += c_array(table, words_of(node)[: node.args[0].high + 1])
+            return f"{table}[{terms[0].text}]", 0
+        if node.op is Op.SLICE:
+            return _slice(node, terms[0], bits)
+        if node.op in (Op.SELECT, Op.ADD_IF):
+            return self.choice(node, terms[0].text, terms[1].at_least(bits).text, terms[2].text), bits
+        if node.op is Op.CONCATENATE:
+            bits = max(bits, working_bits(node.args[0].low << node.size, node.args[0].high << node.size))
+            return f"{terms[0].at_least(bits).text} * {1 << node.size} + {terms[1].text}", bits
+        a = terms[0].text if terms[-1].bits >= bits else terms[0].at_least(bits).text
+        if node.op is Op.SHIFT:
+            # Shifting a negative value left is undefined; compilers turn the product into the same shift.
+            return f"{a} * {1 << node.amount}" if node.amount > 0 else f"{a} >> {min(-node.amount, bits - 1)}", bits
+        if node.op is Op.NOT:
+            return f"~{a}", bits
+        return f"{a} {({Op.LESS: '<', Op.EQUAL: '=='} | INFIX)[node.op]} {terms[1].text}", bits
+
+    def choice(self, node: Node, condition: str, a: str, b: str) -> str:
+        """Masks, where a compiler might make a branch that the data cannot predict."""
+        test, first, second = node.args
+        if node.op is Op.ADD_IF:
+            return f"{a} + ({b} & -{condition})"
+        if first.op is Op.NOT and first.args[0] is second:
+            return f"{b} ^ -{condition}"
+        if second.op is Op.NOT and second.args[0] is first:
+            return f"{a} ^ ({condition} - 1)"
+        if second.low == second.high == 0:
+            return f"{a} & -{condition}"
+        if test.op is Op.LESS and self.uses[test] == 1:
+            return f"{condition} ? {a} : {b}"
+        return f"({a} & -{condition}) | ({b} & ({condition} - 1))"
+
+
+def _slice(node: Node, a: _Term, bits: int) -> tuple[str, int]:
+    mask, half = (1 << min(node.size, 63)) - 1, 1 << (min(node.size, 63) - 1)
+    bits = max(bits, working_bits(0, mask))
+    text = a.at_least(bits).text
+    text = f"({text} >> {min(node.amount, bits - 1)})" if node.amount else text
+    return f"(({text} & {mask:#x}) ^ {half:#x}) - {half}" if node.signed else f"{text} & {mask:#x}", bits

@@ -1,0 +1,32 @@
+"""Each table as the memory files that simulators and FPGA vendors' tools load."""
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Op
+from knotsmith.emit.netlist import Netlist, words_of, wrapped
+
+
+def memories(circuit: Circuit, name: str) -> dict[str, str]:
+    """`.hex` for `$readmemh`, `.memb` for `$readmemb`, `.coe` and `.mif`, in two's complement at full width."""
+    # A table that is the output has words as wide as the port.
+    widths = {}
+    for node, form in zip(circuit.outputs, circuit.output_formats, strict=True):
+        while node.op is Op.REGISTER:
+            node = node.args[0]
+        widths[node] = form.bits
+    tables = {node: text for node, text in Netlist(circuit, name).names.items() if node.op is Op.TABLE}
+    files = {}
+    for node, text in tables.items():
+        stem, width = f"{name}_{text}" if len(tables) > 1 else name, widths.get(node, node.width)
+        words = [wrapped(word, width, False) for word in words_of(node).tolist()]
+        digits = [f"{word:0{-(-width // 4)}x}" for word in words]
+        files[f"{stem}.hex"] = "".join(f"{word}\n" for word in digits)
+        files[f"{stem}.memb"] = "".join(f"{word:0{width}b}\n" for word in words)
+        files[f"{stem}.coe"] = "memory_initialization_radix=16;\nmemory_initialization_vector=\n{};\n".format(
+            ",\n".join(digits)
+        )
+        rows = "".join(f"{address} : {word.upper()};\n" for address, word in enumerate(digits))
+        files[f"{stem}.mif"] = (
+            f"DEPTH = {len(words)};\nWIDTH = {width};\nADDRESS_RADIX = UNS;\nDATA_RADIX = HEX;\n"
+            f"CONTENT\nBEGIN\n{rows}END;\n"
+        )
+    return files

@@ -1,0 +1,169 @@
+"""The circuit as one VHDL-93 entity."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.wiring import Bit, reads_signed
+from knotsmith.emit.names import comment
+from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, spans, words_of, wrapped
+
+_LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
+_INTEGER_BITS = 31  # the most that VHDL's integers are sure to hold
+
+
+def vhdl(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
+    """`header` becomes the opening comment."""
+    listed = ports(circuit)
+    texts = [
+        f"{port.name:{7 if circuit.stages else 1}} : {'in ' if port.is_input else 'out'} "
+        + (f"std_logic_vector({port.width - 1} downto 0)" if port.width else "std_logic")
+        + ";" * (port is not listed[-1])
+        for port in listed
+    ]
+    column = max(map(len, texts))
+    architecture = _Architecture(circuit, name)
+    lines = [
+        *(comment("--", line) for line in header),
+        *("library ieee;", "use ieee.std_logic_1164.all;", "use ieee.numeric_std.all;", ""),
+        *(f"entity {name} is", "  port ("),
+        *(f"    {text:{column}}  -- {port.note}" for text, port in zip(texts, listed, strict=True)),
+        *("  );", "end entity;", "", f"architecture rtl of {name} is"),
+        *indented(architecture.declarations()),
+        "begin",
+        *indented(architecture.statements()),
+        "end architecture;",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _kind(signed: bool) -> str:
+    return "signed" if signed else "unsigned"
+
+
+def _cast(text: str, have: str, want: str) -> str:
+    return text if have == want else f"{want}({text})"
+
+
+class _Architecture:
+    """Logic goes in variables, which a simulator computes once for each input instead of once for each glitch."""
+
+    def __init__(self, circuit: Circuit, name: str) -> None:
+        self.circuit, self.net = circuit, Netlist(circuit, name)
+        self.registers = [node for node in self.net.signals if node.op is Op.REGISTER]
+        self.roms = {
+            node: self.net.fresh(f"{self.net.names[node]}_table") for node in self.net.signals if node.op is Op.TABLE
+        }
+        self.starts = dict(zip(circuit.inputs, offsets(circuit.input_formats), strict=False))
+
+    def declarations(self) -> Iterator[str]:
+        for node, rom in self.roms.items():
+            words, kind, narrow = words_of(node), self.net.fresh(f"{rom}_type"), node.width <= _INTEGER_BITS
+            element = f"integer range {node.low} to {node.high}" if narrow else f"bit_vector({node.width - 1} downto 0)"
+            entries = (
+                f"{span.start}{f'~to~{span[-1]}' * (len(span) > 1)}~=>~"
+                + (str(word) if narrow else f'"{wrapped(word, node.width, False):0{node.width}b}"')
+                for span in spans(words[:, None])
+                for word in [int(words[span.start])]
+            )
+            yield from (f"type {kind} is array (0 to {len(words) - 1}) of {element};", f"constant {rom} : {kind} := (")
+            yield from (f"  {line.replace('~', ' ')}" for line in textwrap.wrap(", ".join(entries), 110))
+            yield ");"
+        yield from (f"signal {self.declared(node)} := (others => '0');" for node in self.registers)
+        if self.circuit.stages:
+            yield f"signal valid_q : std_logic_vector({self.circuit.stages - 1} downto 0);"
+
+    def statements(self) -> Iterator[str]:
+        circuit = self.circuit
+        if last := circuit.stages:
+            variables, steps = self.logic(self.registers)
+            shifted = f"valid_q({last - 2} downto 0) & x_valid" if last > 1 else "(0 => x_valid)"
+            yield from ("process (clk)", *indented(variables), "begin", "  if rising_edge(clk) then")
+            yield from ("    if en = '1' then", *indented(steps, 3), f"      valid_q <= {shifted};", "    end if;")
+            yield from ("    if rst = '1' then", "      valid_q <= (others => '0');", "    end if;")
+            yield from ("  end if;", "end process;", "", f"y_valid <= valid_q({last - 1});")
+        starts, drives, read = offsets(circuit.output_formats), [], []
+        for node, start, stop in zip(circuit.outputs, starts, starts[1:], strict=False):
+            bits = self.net.wiring.bits(node, stop - start)
+            part = f"({stop - 1} downto {start})" if len(circuit.outputs) > 1 else ""
+            drives.append(f"y{part} <= std_logic_vector({self.value(bits, node.is_signed)});")
+            read += [bit.signal for bit in bits if bit.signal and bit.signal.op is not Op.REGISTER]
+        variables, steps = self.logic(read)
+        if steps:
+            yield f"process ({', '.join(['x', *(self.net.names[node] for node in self.registers)])})"
+            yield from (*indented(variables), "begin", *indented([*steps, *drives]), "end process;")
+        else:
+            yield from drives
+
+    def logic(self, roots: Sequence[Node]) -> tuple[list[str], list[str]]:
+        """The variables and statements that compute `roots` from the ports and the registers."""
+        needed = set(roots)
+        for node in reversed(self.net.signals):
+            if node in needed:
+                read = {bit.signal for bits in self.net.wiring.operands(node) for bit in bits}
+                needed |= {signal for signal in read if signal and signal.op is not Op.REGISTER}
+        nodes = [node for node in self.net.signals if node in needed and self.net.names[node] != "x"]
+        steps, stage = [], -1
+        for node in nodes:
+            if stage < self.net.stage[node] < self.circuit.stages:
+                stage = self.net.stage[node]
+                steps.append(f"-- Stage {stage + 1}")
+            steps.append(self.step(node) + (f"  {comment('--', node.note)}" if node.note else ""))
+        return [f"variable {self.declared(node)};" for node in nodes if node.op is not Op.REGISTER], steps
+
+    def declared(self, node: Node) -> str:
+        return f"{self.net.names[node]} : {_kind(node.is_signed)}({node.width - 1} downto 0)"
+
+    def step(self, node: Node) -> str:
+        name, kind, operands = self.net.names[node], _kind(node.is_signed), self.net.wiring.operands(node)
+        if node.op is Op.INPUT:
+            return f"{name} := {kind}(x({self.starts[node] + node.width - 1} downto {self.starts[node]}));"
+        if node.op is Op.TABLE:
+            word = f"{self.roms[node]}(to_integer({self.value(operands[0], False)}))"
+            if node.width > _INTEGER_BITS:
+                return f"{name} := {kind}(to_stdlogicvector({word}));"
+            return f"{name} := to_{kind}({word}, {node.width});"
+        signed = reads_signed(node) if node.op in (Op.LESS, Op.EQUAL, Op.MULTIPLY) else node.is_signed
+        terms = [self.value(bits, signed) for bits in operands]
+        if node.op in (Op.LESS, Op.EQUAL):
+            test = f" {'<' if node.op is Op.LESS else '='} ".join(terms)
+            return f'if {test} then {name} := "1"; else {name} := "0"; end if;'
+        if node.op in (Op.SELECT, Op.ADD_IF):
+            then, otherwise = terms[1:] if node.op is Op.SELECT else (" + ".join(terms[1:]), terms[1])
+            return f"if {self.test(operands[0][0])} then {name} := {then}; else {name} := {otherwise}; end if;"
+        if node.op is Op.MULTIPLY:
+            # Unlike a signed resize, an unsigned one just drops the high bits.
+            product = _cast(" * ".join(terms), _kind(signed), "unsigned")
+            return f"{name} := {_cast(f'resize({product}, {node.width})', 'unsigned', kind)};"
+        return f"{name} {'<=' if node.op is Op.REGISTER else ':='} {f' {(INFIX | _LOGIC).get(node.op)} '.join(terms)};"
+
+    def test(self, bit: Bit) -> str:
+        if bit.signal is None:
+            return str(bit.inverted).lower()
+        return f"{self.net.names[bit.signal]}({bit.place}) = '{int(not bit.inverted)}'"
+
+    def value(self, bits: Sequence[Bit], signed: bool) -> str:
+        """An expression of exactly these bits, of type signed or unsigned."""
+        parts, width, kind = runs(bits), len(bits), _kind(signed)
+        if len(parts) == 1 and parts[0].signal is None:
+            number = wrapped(parts[0].value, width, signed)
+            fits = number.bit_length() <= _INTEGER_BITS
+            return f"to_{kind}({number}, {width})" if fits else f"{kind}'({self.part(parts[0], signed)})"
+        if parts[0].signal is None and parts[0].value == 0:
+            return _cast(f"resize({self.value(bits[: -parts[0].width], False)}, {width})", "unsigned", kind)
+        if bits[-1].signal and width > 1 and bits[-2] == bits[-1]:
+            kept = next((place + 2 for place in reversed(range(width)) if bits[place] != bits[-1]), 1)
+            return _cast(f"resize({self.value(bits[:kept], True)}, {width})", "signed", kind)
+        text = " & ".join(self.part(part, signed) for part in parts)
+        return f"({text})" if len(parts) > 1 else text
+
+    def part(self, run: Run, signed: bool) -> str:
+        if run.signal is None:
+            return f'"{run.value:0{run.width}b}"'
+        if run.copies > 1:
+            return self.value([Bit(run.signal, run.low, run.inverted)] * run.copies, signed)
+        text = self.net.names[run.signal]
+        have = "std_logic_vector" if text == "x" else _kind(run.signal.is_signed)
+        text = _cast(text + f"({run.high} downto {run.low})" * (run.width < run.signal.width), have, _kind(signed))
+        return f"(not {text})" if run.inverted else text

@@ -1,0 +1,128 @@
+"""Checking the printed Verilog, VHDL and C against the evaluator, with the test benches that users get."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.core.arrays import Ints
+from knotsmith.core.errors import InputError, ToolError, VerificationError, require_choice
+from knotsmith.core.progress import progress
+from knotsmith.emit import sources
+from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
+from knotsmith.tools.programs import attempt, failure, find, run, scratch
+
+MAX_EXHAUSTIVE_BITS = 24
+
+_BATCH = 1 << 18  # vectors in one run of a simulator
+_SAMPLED = 4096
+_VERILATOR_MAIN = """#include "Vbench.h"
+#include "verilated.h"
+double sc_time_stamp() { return 0; }
+int main() {
+  Vbench *bench = new Vbench;
+  for (int clk = 0; !Verilated::gotFinish(); clk = !clk) { bench->clk = clk; bench->eval(); }
+}
+"""
+
+
+def _icarus(program: str, name: str, folder: Path) -> list[str]:
+    run([program, "-g2005", "-o", "icarus.out", f"{name}_tb.v", f"{name}.v"], folder)
+    return [find("vvp") or "vvp", "-n", "icarus.out"]
+
+
+def _verilator(program: str, name: str, folder: Path) -> list[str]:
+    # A clock from C++ builds in a fraction of the time that delays do, and works before Verilator 5.
+    (folder / "bench-main.cpp").write_text(_VERILATOR_MAIN)
+    options = ["--cc", "--exe", "--build", "-DEXTERNAL_CLOCK", "--prefix", "Vbench", "--top-module", f"{name}_tb"]
+    unoptimised = ["-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0", "-Wno-fatal"]
+    run([program, *options, *unoptimised, f"{name}_tb.v", f"{name}.v", "bench-main.cpp"], folder)
+    return [str(folder / "obj_dir" / "Vbench")]
+
+
+def _ghdl(program: str, name: str, folder: Path) -> list[str]:
+    run([program, "-a", "--std=93", f"{name}.vhd", f"{name}_tb.vhd"], folder)
+    run([program, "-e", "--std=93", f"{name}_tb"], folder)
+    return [program, "-r", "--std=93", f"{name}_tb"]
+
+
+def _c(program: str, name: str, folder: Path) -> list[str]:
+    run([program, "-std=c99", "-O1", "-o", "c.out", f"{name}_tb.c", f"{name}.c"], folder)
+    return [str(folder / "c.out")]
+
+
+# For each: the program's possible names, and a step that builds the bench and returns the command that runs it.
+SIMULATORS: dict[str, tuple[tuple[str, ...], Callable[[str, str, Path], list[str]]]] = {
+    "icarus": (("iverilog",), _icarus),
+    "verilator": (("verilator",), _verilator),
+    "ghdl": (("ghdl",), _ghdl),
+    "c": (("cc", "gcc", "clang"), _c),
+}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Each of `ran` matched the evaluator on all the vectors. False if nothing was there to run."""
+
+    ran: tuple[str, ...]
+    missing: tuple[str, ...]
+    vectors: int
+    exhaustive: bool
+
+    def __bool__(self) -> bool:
+        return bool(self.ran)
+
+    def __str__(self) -> str:
+        inputs = f"all {self.vectors:,} inputs" if self.exhaustive else f"{self.vectors:,} sampled inputs"
+        verdict = f"{', '.join(self.ran)} matched the model on {inputs}." if self.ran else "Nothing was simulated."
+        return verdict + (f" Not installed: {', '.join(self.missing)}." if self.missing else "")
+
+
+def verify(
+    circuit: Circuit,
+    name: str,
+    codes: Ints | None = None,
+    *,
+    files: Mapping[str, str] | None = None,
+    simulators: str | Sequence[str] | None = None,
+) -> Verification:
+    """Run `codes` (rows, inputs) through each simulator; by default every code of a lone input, else a sample.
+
+    `files` replaces the printed sources. A simulator that is asked for by name must be installed.
+    """
+    wanted = list(SIMULATORS if simulators is None else [simulators] if isinstance(simulators, str) else simulators)
+    for simulator in wanted:
+        require_choice("simulator", simulator, SIMULATORS)
+    programs = {simulator: path for simulator in wanted if (path := find(*SIMULATORS[simulator][0]))}
+    missing = tuple(simulator for simulator in wanted if simulator not in programs)
+    if missing and simulators is not None:
+        raise ToolError(f"{SIMULATORS[missing[0]][0][0]} is not on PATH. Install it, or leave out {missing[0]!r}.")
+    first, *others = circuit.input_formats
+    exhaustive = codes is None and not others and first.bits <= MAX_EXHAUSTIVE_BITS
+    if codes is None:
+        codes = first.codes() if exhaustive else sample_codes(circuit, _SAMPLED)
+    if not len(codes):
+        raise InputError("There are no inputs to verify on. Give at least one row of codes.")
+    starts = range(0, len(codes) if programs else 0, _BATCH)
+    texts = {**(files or sources(circuit, name)), **benches(circuit, name)}
+    with scratch(texts) as folder, progress("Simulating", len(programs) * (1 + len(starts))) as advance:
+        commands = {}
+        for simulator, path in programs.items():
+            commands[simulator] = SIMULATORS[simulator][1](path, name, folder)
+            advance()
+        for start in starts:
+            batch = codes[start : start + _BATCH]
+            (folder / vectors_name(name)).write_text(vectors(circuit, batch))
+            for simulator, command in commands.items():
+                _check(simulator, name, command, folder, len(batch))
+                advance()
+    return Verification(tuple(programs), missing, len(codes), exhaustive)
+
+
+def _check(simulator: str, name: str, command: Sequence[str], folder: Path, count: int) -> None:
+    succeeded, output = attempt(command, folder)
+    if mismatch := re.search(r"FAIL: (.*)", output):
+        raise VerificationError(f"Under {simulator}, {name} differs from its model: {mismatch[1]} (hexadecimal).")
+    if not succeeded or f"PASS: {count} vectors" not in output:
+        raise failure(simulator, output)
