@@ -94,3 +94,15 @@ def test_tensors_past_32_bit_offsets(block):
     )
     assert (long_grad_x.view(copies, *block) == grad_x).all()
     torch.testing.assert_close(long_bins / copies, bins, rtol=0, atol=1e-4 * bins.abs().max().item())
+
+
+@pytest.mark.parametrize(("curves", "depth", "width"), [(1, 2, 12), (70, 21, 88), (3, 88, 21)])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16])
+def test_the_product_is_worked_in_float64(curves, depth, width, dtype):
+    torch.manual_seed(0)
+    values = torch.randn(curves, depth, device=DEVICE, dtype=dtype)
+    base, matrix = (torch.randn(rows, depth, device=DEVICE, dtype=torch.float64) for rows in (curves, width))
+    close = {"rtol": torch.finfo(dtype).eps, "atol": 1e-13}
+    torch.testing.assert_close(gpu.multiply(values, matrix.T, dtype).double(), values.double() @ matrix.T, **close)
+    product = gpu.multiply(values, matrix.T.contiguous(), dtype, base)
+    torch.testing.assert_close(product.double(), (base + values) @ matrix.T, **close)

@@ -39,8 +39,8 @@ class Plan(NamedTuple):
     strips: int
     chunks: int  # programs to a strip
     steps: int  # tiles to a program
-    entries: int  # of a program's own memory
-    on_chip: bool  # whether that is shared memory
+    scratch_size: int  # numbers in global memory for all programs' own use; 0 if shared memory serves
+    sums_shape: tuple[int, ...]  # (layers, curves, repeats, rows, 4): the backward pass's partial sums
 
 
 def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> Plan:
@@ -79,7 +79,9 @@ def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     chunks = _divide_up(rounds * tile.unroll, steps)
     reach = max(count, (chunks * steps + tile.unroll + 1) * stride * tile.vector)
     tile = replace(tile, packed=aligned and itemsize < 8 and card.shared_bytes > 0, wide=reach >= 2**31)
-    return Plan(tile, width, length, strips, chunks, steps, per_row * rows, on_chip)
+    scratch_size = 0 if on_chip else strips * chunks * per_row * rows * 4
+    layers, repeats = (chunks * width // (curves * inner), inner) if tile.lanes else (chunks, 1)
+    return Plan(tile, width, length, strips, chunks, steps, scratch_size, (layers, curves, repeats, rows, 4))
 
 
 def _tile_along(rows: int, vector: int, backward: bool, room: int) -> Tile:
