@@ -1,21 +1,17 @@
-"""The fused kernels for CPU tensors. `reference` states the contract.
+"""The fused kernels for CPU tensors. `reference` states the contract."""
 
-They run on PyTorch's own thread pool, so they follow `torch.set_num_threads`, add no threads that spin beside it,
-and behave as its operators do in forked workers and in several Python threads.
-"""
-
-import ctypes
 import struct
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from knotsmith.kernels import product
 from knotsmith.kernels.basis import Cells
-from knotsmith.kernels.loops import compile_kernel, processor
+from knotsmith.kernels.loops import compile_kernel
+from knotsmith.kernels.native import processor, run_task
 from knotsmith.kernels.tiling import Tiling, plan_tiling
 from knotsmith.kernels.vector import COPIES, PERMUTE_ROWS, Variant
 
@@ -24,10 +20,12 @@ _TENSORS = struct.Struct("6q2dq")  # the head of `loops.CALL`; a launch holds th
 
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """The kernel pair for one width of vector."""
+    """The kernels for one width of vector."""
 
     bits: int
     permute: str = "rows"  # the lookup for a curve that fits in registers
+
+    multiply = staticmethod(product.multiply)
 
     def forward(self, x: Tensor, table: Tensor, cells: Cells) -> Tensor:
         if x.dtype == torch.float16 and not _converts_half():
@@ -44,7 +42,7 @@ class Kernels:
         launch = _plan(self, True, x.dtype, x.shape, table.shape[1], torch.get_num_threads())
         slices = launch.tiling.slices
         grad_x, bins = torch.empty_like(x), table.new_zeros(launch.bin_count)
-        totals = table.new_zeros(table.shape if slices == 1 else (slices, *table.shape), dtype=torch.float64)
+        totals = table.new_empty(table.shape if slices == 1 else (slices, *table.shape), dtype=torch.float64)
         tensors = x.data_ptr(), grad.data_ptr(), grad_x.data_ptr(), table.data_ptr(), bins.data_ptr(), totals.data_ptr()
         launch.run(_TENSORS.pack(*tensors, *cells))
         return grad_x, totals if slices == 1 else totals.sum(0)
@@ -60,18 +58,17 @@ def native_kernels() -> Kernels:
 
 @dataclass(frozen=True)
 class _Launch:
-    address: int
+    task: Any
     tiling: Tiling
     bin_count: int
     arguments: bytes
     lane_rows: Any  # kept alive, since `arguments` holds its address
 
     def run(self, tensors: bytes) -> None:
-        if _parallel_for()(0, self.tiling.workers, 1, self.address, tensors + self.arguments):
-            raise RuntimeError("PyTorch's thread pool could not run the spline kernel.")
+        run_task(self.task, self.tiling.workers, 1, tensors + self.arguments)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _plan(
     kernels: Kernels, backward: bool, dtype: torch.dtype, shape: tuple[int, int, int], rows: int, threads: int
 ) -> _Launch:
@@ -80,22 +77,11 @@ def _plan(
     lanes = max(kernels.bits // (8 * real_bytes), 4)
     in_registers = lanes == 16 and rows <= PERMUTE_ROWS
     lookup = "mixed" if lane_rows is not None else kernels.permute if in_registers else "rows"
-    kernel = compile_kernel(Variant(backward, str(dtype).removeprefix("torch."), lanes, lookup))
-    bin_stride = (tiling.block_curves * rows * 4 + 47) & ~15  # no two workers' bins share a cache line
+    task = compile_kernel(Variant(backward, str(dtype).removeprefix("torch."), lanes, lookup))
+    bin_stride = (tiling.block_curves * rows * 4 + 31) & ~15  # no two workers' bins share a cache line
     numbers = rows, 0 if lane_rows is None else lane_rows.ctypes.data, bin_stride, *tiling
     bin_count = tiling.workers * tiling.copies * bin_stride
-    return _Launch(kernel.address, tiling, bin_count, struct.pack(f"{len(numbers)}q", *numbers), lane_rows)
-
-
-@cache
-def _parallel_for() -> Any:
-    """`at::parallel_for`, from PyTorch's stable C interface."""
-    folder = Path(torch.__file__).parent / "lib"
-    # Windows looks for a symbol in the named library only; other systems search its dependencies too.
-    library = folder / "torch_cpu.dll" if (folder / "torch_cpu.dll").exists() else torch._C.__file__
-    function = ctypes.CDLL(str(library)).torch_parallel_for
-    function.argtypes = *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p
-    return function
+    return _Launch(task, tiling, bin_count, struct.pack(f"{len(numbers)}q", *numbers), lane_rows)
 
 
 @cache

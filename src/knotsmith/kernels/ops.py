@@ -19,10 +19,11 @@ _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None) -> Tensor:
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
-    if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or not base.requires_grad):
+    if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
             return _Eager.apply(x, points, (spec, base))
-        return _forward(x, _add(base, points), *spec)
+        plan = _plan(x, points, spec)
+        return plan.forward(x, plan.tabulate(points, x, base))
     points = _add(base, points)
     if _needs_plain_operators():
         return plain_forward(x, points, spec)
@@ -55,6 +56,11 @@ def _is_ordinary(tensor: Tensor) -> bool:
     )
 
 
+def _is_constant(base: Tensor, points: Tensor) -> bool:
+    """Whether the kernels can add it to `points` themselves."""
+    return _is_ordinary(base) and not base.requires_grad and base.shape == points.shape and base.device == points.device
+
+
 def _is_eager() -> bool:
     """Whether nothing is watching the operators that run."""
     watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
@@ -78,7 +84,7 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, points: Tensor, constants: tuple[Spec, Tensor | None]) -> Tensor:
         spec, base = ctx.constants = constants
         plan = ctx.plan = _plan(x, points, spec)
-        table = plan.tabulate(_add(base, points), x.dtype)
+        table = plan.tabulate(points, x, base)
         ctx.save_for_backward(x, table, points)  # a layer's `points` is its parameter, so it takes no more memory
         return plan.forward(x, table)
 
@@ -86,7 +92,7 @@ class _Eager(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         x, table, points = ctx.saved_tensors
         if not torch.is_grad_enabled() and _is_ordinary(grad) and _is_eager():
-            return *ctx.plan.backward(grad, x, table), None
+            return *ctx.plan.backward(grad, x, table, points), None
         spec, base = ctx.constants
         return *spline_backward(grad, x, _add(base, points), spec), None
 
@@ -104,15 +110,14 @@ def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
 
 def _forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
     plan = _plan(x, points, Spec(*spec))
-    return plan.forward(x, plan.tabulate(points, x.dtype))
+    return plan.forward(x, plan.tabulate(points, x))
 
 
 def _backward(grad: Tensor, x: Tensor, points: Tensor, *spec: Any) -> tuple[Tensor, Tensor]:
     if grad.shape != x.shape or grad.device != x.device:
         raise InputError(f"The gradient must match the input's shape {tuple(x.shape)} and device {x.device}.")
     plan = _plan(x, points, Spec(*spec))
-    grad_x, grad_points = plan.backward(grad, x, plan.tabulate(points, x.dtype))
-    return grad_x, grad_points.to(points.dtype)
+    return plan.backward(grad, x, plan.tabulate(points, x), points)
 
 
 # Derivatives

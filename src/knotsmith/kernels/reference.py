@@ -36,6 +36,16 @@ def backward(grad: Tensor, x: Tensor, table: Tensor, cells: Cells) -> tuple[Tens
     return (grad * slope).to(x.dtype), bins
 
 
+def multiply(values: Tensor, matrix: Tensor, dtype: torch.dtype, base: Tensor | None = None) -> Tensor:
+    """`(base + values) @ matrix` in the matrix's dtype, rounded to `dtype`: points to a flat table, or back."""
+    values = (values if base is None else base + values).to(matrix.dtype)
+    # float64 is out of the reach of autocast and of TF32, and keeps the differences of close control points exact.
+    if matrix.dtype == torch.float64:
+        return values.mm(matrix).to(dtype)
+    with torch.autocast(matrix.device.type, enabled=False):
+        return values.mm(matrix).to(dtype)
+
+
 def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 

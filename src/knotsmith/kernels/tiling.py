@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 _WIDEST = 16  # lanes
 _LONG_RUN = 128  # from this many consecutive elements of one curve, strips do not mix curves
+_SHORTEST = 64  # elements in a strip; shorter ones waste more on memory than a smaller table saves
 _ADDITIONS = 512  # to one bin, at most, before it is emptied
 _CACHE_BYTES = 24 * 1024  # for one block's table
 _GRAIN = 16 * 1024  # elements that repay waking a thread
@@ -42,13 +43,16 @@ def plan_tiling(
     """The tiling for curves of `table_bytes` each and, if strips mix curves, each lane's byte offset in its block."""
     outer, curves, inner = shape
     size, width = outer * curves * inner, curves * inner
+    if outer * inner * 2 < table_bytes * copies:  # emptying the extra copies would cost more than they save
+        copies = 1
     if inner >= _LONG_RUN or curves == 1:
         block_curves, lane_rows = 1, None
         tile, strip = inner, min(inner, _ADDITIONS * copies)
         chunk = _ADDITIONS * copies // strip
     else:
         copies = copies if inner >= copies else 1
-        block_curves = max(_CACHE_BYTES // (table_bytes * copies * _WIDEST), 1) * _WIDEST
+        fitting = _CACHE_BYTES // (table_bytes * copies * _WIDEST)
+        block_curves = max(fitting, math.ceil(_SHORTEST / (inner * _WIDEST))) * _WIDEST
         if curves <= 2 * block_curves:
             # Short lines are joined until they fill whole vectors.
             block_curves, width = curves, math.lcm(width, _WIDEST)

@@ -12,8 +12,14 @@ from numba.core import cgutils
 
 PERMUTE_ROWS = 32
 COPIES = 4  # neighbouring lanes may add to separate copies of the bins, so that none waits on another's store
+_BATCH = 128
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-_STORED = {"float64": ir.DoubleType(), "float32": ir.FloatType(), "float16": ir.HalfType(), "bfloat16": _I16}
+_STORED = {
+    "float64": (ir.DoubleType(), 8),
+    "float32": (ir.FloatType(), 4),
+    "float16": (ir.HalfType(), 2),
+    "bfloat16": (_I16, 2),
+}
 
 
 class Variant(NamedTuple):
@@ -45,13 +51,17 @@ class Strip(NamedTuple):
 
 
 def emit_strip(builder: ir.IRBuilder, variant: Variant, strip: Strip) -> None:
-    """Emit whole vectors, then one masked vector for what is left."""
-    step, lanes = _Step(builder, variant, strip), _I64(variant.lanes)
-    whole = builder.and_(strip.length, _I64(-variant.lanes))
-    with cgutils.for_range_slice(builder, _I64(0), whole, lanes) as (at, _):
-        step.emit(at, None)
-    with builder.if_then(builder.icmp_signed("<", whole, strip.length)):
-        step.emit(whole, step.below(builder.sub(strip.length, whole), variant.lanes))
+    """Emit two passes over each batch, since one would wait on its own long chain from x to row to result."""
+    step = _Step(builder, variant, strip)
+    with cgutils.for_range_slice(builder, _I64(0), strip.length, _I64(_BATCH)) as (batch, _):
+        left = builder.sub(strip.length, batch)
+        length = builder.select(builder.icmp_signed("<", left, _I64(_BATCH)), left, _I64(_BATCH))
+        whole = builder.and_(length, _I64(-variant.lanes))
+        for emit in (step.find_cells, step.apply_rows):
+            with cgutils.for_range_slice(builder, _I64(0), whole, _I64(variant.lanes)) as (at, _):
+                emit(batch, at, None)
+            with builder.if_then(builder.icmp_signed("<", whole, length)):
+                emit(batch, whole, step.below(builder.sub(length, whole), variant.lanes))
 
 
 class _Step:
@@ -70,20 +80,33 @@ class _Step:
         self.table = builder.sub(strip.table, shift)
         bins = builder.sub(strip.bins, shift)
         self.bins = [builder.add(bins, builder.mul(strip.copy_bytes, _I64(copy))) for copy in range(COPIES)]
-        self.spill = cgutils.alloca_once(builder, self.ints)
+        self.offsets, self.ts = (cgutils.alloca_once(builder, kind, _BATCH) for kind in (_I32, self.real))
+        self.offsets.align = self.ts.align = 64
         self.columns = self.load_columns() if variant.lookup.endswith("permute") else None
 
-    def emit(self, at: ir.Value, mask: ir.Value | None) -> None:
-        b, strip = self.b, self.strip
-        element = b.add(strip.start, at)
-        u = b.fmul(b.fsub(self.load(strip.x, element, mask), self.origin), self.scale)
+    def find_cells(self, batch: ir.Value, at: ir.Value, mask: ir.Value | None) -> None:
+        """Note each element's t, and its row's offset in bytes."""
+        b, strip, column = self.b, self.strip, self.b.add(batch, at)
+        u = b.fmul(b.fsub(self.load(strip.x, b.add(strip.start, column), mask), self.origin), self.scale)
         # Ordered comparisons send NaN to the left tail, so no index leaves the table.
         cell = b.select(b.fcmp_ordered(">", u, self.first), u, self.first)
         cell = self.call("floor", b.select(b.fcmp_ordered("<", cell, self.last), cell, self.last))
-        t, index = b.fsub(u, cell), b.fptosi(cell, self.ints)
-        offsets = self.byte_offsets(index, at) if self.variant.backward or not self.columns else []
+        offsets = b.mul(b.fptosi(cell, self.ints), self.ints(self.row_bytes))
+        if self.variant.lookup == "mixed":
+            offsets = b.add(offsets, b.load(self.pointer(strip.lane_rows, b.mul(column, _I64(4)), self.ints), align=4))
+        b.store(offsets, self.noted(self.offsets, at))
+        b.store(b.fsub(u, cell), self.noted(self.ts, at))
+
+    def apply_rows(self, batch: ir.Value, at: ir.Value, mask: ir.Value | None) -> None:
+        b, strip = self.b, self.strip
+        element, t = b.add(strip.start, b.add(batch, at)), b.load(self.noted(self.ts, at))
+        for array in (strip.x, strip.out, strip.grad)[: 2 + self.variant.backward]:
+            later = b.bitcast(self.locate(array, b.add(element, strip.ahead)), _I8.as_pointer())
+            self.intrinsic("prefetch.p0", ir.VoidType(), later, _I32(0), _I32(3), _I32(1))
+        offsets = [b.sext(b.load(b.gep(self.offsets, [b.add(at, _I64(lane))])), _I64) for lane in range(self.lanes)]
         if self.columns:
-            row = b.sub(index, self.splat(b.trunc(strip.first, _I32)))
+            cell = b.ashr(b.load(self.noted(self.offsets, at)), self.ints(4))
+            row = b.sub(cell, self.splat(b.trunc(strip.first, _I32)))
             coefficients = [self.permute(column, row) for column in self.columns]
         else:
             coefficients = self.load_rows(offsets)
@@ -118,17 +141,6 @@ class _Step:
         return result
 
     # Looking up the table, and adding to the bins
-
-    def byte_offsets(self, index: ir.Value, at: ir.Value) -> list[ir.Value]:
-        b = self.b
-        offsets = b.mul(index, self.ints(self.row_bytes))
-        if self.variant.lookup == "mixed":
-            offsets = b.add(offsets, b.load(self.pointer(self.strip.lane_rows, b.mul(at, _I64(4)), self.ints), align=4))
-        # Lanes are cheaper to load than to extract, and atomic loads stop LLVM from turning one into the other.
-        b.store(offsets, self.spill)
-        spill = b.bitcast(self.spill, _I32.as_pointer())
-        lanes = (b.load_atomic(b.gep(spill, [_I32(lane)]), "monotonic", 4) for lane in range(self.lanes))
-        return [b.sext(lane, _I64) for lane in lanes]
 
     def load_rows(self, offsets: Sequence[ir.Value]) -> list[ir.Value]:
         rows = [self.b.load(self.pointer(self.table, offset, self.row), align=4) for offset in offsets]
@@ -171,23 +183,22 @@ class _Step:
 
     # Reading and writing elements
 
-    def locate(self, array: ir.Value, element: ir.Value, mask: ir.Value | None) -> ir.Value:
-        b, stored = self.b, _STORED[self.variant.dtype]
-        size = _I64(int(self.variant.dtype[-2:]) // 8)
-        if mask is None:
-            later = self.pointer(array, b.mul(b.add(element, self.strip.ahead), size), _I8)
-            self.intrinsic("prefetch.p0", ir.VoidType(), later, _I32(0), _I32(3), _I32(1))
-        return self.pointer(array, b.mul(element, size), self.vector(stored))
+    def noted(self, notes: ir.Value, at: ir.Value) -> ir.Value:
+        return self.b.bitcast(self.b.gep(notes, [at]), self.vector(notes.allocated_type).as_pointer())
+
+    def locate(self, array: ir.Value, element: ir.Value) -> ir.Value:
+        stored, size = _STORED[self.variant.dtype]
+        return self.pointer(array, self.b.mul(element, _I64(size)), self.vector(stored))
 
     def load(self, array: ir.Value, element: ir.Value, mask: ir.Value | None) -> ir.Value:
-        b, address = self.b, self.locate(array, element, mask)
+        b, address = self.b, self.locate(array, element)
         value = b.load(address, align=2) if mask is None else self.masked_load(address, mask)
         if self.variant.dtype == "bfloat16":
             return b.bitcast(b.shl(b.zext(value, self.ints), self.ints(16)), self.reals)
         return b.fpext(value, self.reals)
 
     def store(self, value: ir.Value, array: ir.Value, element: ir.Value, mask: ir.Value | None) -> None:
-        b, address = self.b, self.locate(array, element, mask)
+        b, address = self.b, self.locate(array, element)
         if self.variant.dtype == "bfloat16":
             # To nearest, ties to even. NaN is set apart, since rounding could carry out of it.
             bits = b.bitcast(value, self.ints)
