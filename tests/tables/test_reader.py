@@ -74,7 +74,7 @@ def test_a_workbook_reads_like_its_csv(saved, tmp_path):
     assert "'Data'" in table.notes[0]
 
 
-@pytest.mark.parametrize("cell", ["about 3", "#DIV/0!", "inf", "3 cm", "1e999", "3..5"])
+@pytest.mark.parametrize("cell", ["about 3", "#DIV/0!", "inf", "3 cm", "1e999", "3..5", "10²"])
 @pytest.mark.parametrize("row", [4, 6])
 def test_a_stray_cell_among_numbers_is_named_with_its_row(saved, cell, row):
     lines = ["Title", "", "size,colour", "1,red", "2,blue", "4,red", "5,blue"]
@@ -96,6 +96,16 @@ def test_stray_spellings_join_the_commonest_and_are_reported(saved):
     assert list(table.labels("c")) == ["red"] * 4 + ["a", "A"]
     assert "'Red' as 'red'" in table.notes[0]
     assert "Red" in table.labels("c", exact=True)
+
+
+def test_a_row_of_missing_values_is_not_a_blank_row(saved):
+    assert read_table(saved("a,b\n1,2\nNA,NA\n\n3,4\n")).rows.tolist() == [2, 3, 5]
+
+
+def test_expected_names_settle_the_separator_and_a_commented_header(saved):
+    table = read_table(saved("# size,tags\n1,a;b\n2,c;d\n3,m²;e\n"), expected=["size"])
+    assert table.numbers(table.find("size")).tolist() == [1, 2, 3]
+    assert table.labels("tags")[2] == "m²;e"
 
 
 def test_ordinals_are_labels(saved):

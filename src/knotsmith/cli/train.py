@@ -5,17 +5,14 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from knotsmith.cli.output import show
 from knotsmith.training.settings import Settings
 
-if TYPE_CHECKING:
-    from knotsmith.training.dataset import Dataset
-
-Several = Parameter(consume_multiple=True)
+Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
 
 
 @Parameter(name="*")
@@ -31,13 +28,6 @@ class TableOptions:
     """Columns to leave out."""
     decimal: str | None = None
     """The decimal mark, . or , for a file whose numbers leave it in doubt."""
-
-    def read(self, path: Path) -> "Dataset":
-        from knotsmith.training.dataset import read_dataset
-
-        dataset = read_dataset(path, **asdict(self))
-        print_notes(dataset.notes)
-        return dataset
 
 
 @Parameter(name="*")
@@ -56,9 +46,9 @@ class NetworkOptions:
     batch_size: int | None = None
     """Rows in a step. By default 128, or 512 for a large table."""
     learning_rate: float | None = None
-    """By default three are tried side by side, and the validation rows pick one."""
+    """By default two are tried side by side, and the validation rows pick one."""
     weight_decay: float | None = None
-    """By default the fewer the rows, the stronger."""
+    """By default three are tried, all the stronger the fewer the rows."""
     knot_rate: float = Settings.knot_rate
     """The knots' learning rate, as a multiple of the weights'."""
     early_stopping: Annotated[bool, Parameter(negative="--no-early-stopping")] = True
@@ -67,7 +57,7 @@ class NetworkOptions:
     """The share of the rows, after the test rows, that picks the model."""
 
 
-_DEFAULT_NETWORK = NetworkOptions()
+DEFAULT_NETWORK = NetworkOptions()
 
 
 def train(
@@ -77,7 +67,7 @@ def train(
     table: TableOptions,
     out: Path = Path("run"),
     activation: str = Settings.activation,
-    network: NetworkOptions = _DEFAULT_NETWORK,
+    network: NetworkOptions = DEFAULT_NETWORK,
     test_fraction: float = 0.2,
     seed: int = 0,
     force: bool = False,
@@ -104,13 +94,14 @@ def train(
     json
         Print one JSON object.
     """
+    from knotsmith.training.dataset import read_dataset
     from knotsmith.training.outputs import require_unused
     from knotsmith.training.run import FILES
     from knotsmith.training.run_page import run_page, verdict
 
     settings = Settings(activation=activation, **asdict(network))
     require_unused(out, FILES, overwrite=force)
-    dataset = table.read(data)
+    dataset = read_dataset(data, **asdict(table))
     learning, test = dataset.split(test_fraction, seed)
 
     from knotsmith.training.estimators import SplineClassifier, SplineRegressor
@@ -133,6 +124,7 @@ def train(
     ]
     fields = {"task": dataset.task, "target": run.target.name, "classes": run.target.classes, **run.record}
     fields |= {"parameters": run.network.parameters, "features": list(dataset.features), "notes": dataset.notes}
+    print_notes(dataset.notes)
     show("\n".join(lines), fields | {"out": str(out)}, as_json=json)
     if run.record["ending"] == "interrupted":
         raise KeyboardInterrupt
@@ -145,7 +137,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def command_line(data: Path, function: Any, table: TableOptions, network: NetworkOptions, **others: Any) -> str:
     """The command that repeats this call, with the options that differ from their defaults."""
-    defaults = asdict(TableOptions(target="")) | asdict(_DEFAULT_NETWORK) | function.__kwdefaults__
+    defaults = asdict(TableOptions(target="")) | asdict(DEFAULT_NETWORK) | function.__kwdefaults__
     words = ["knotsmith", function.__name__, str(data)]
     for name, value in (asdict(table) | asdict(network) | others).items():
         if value != defaults[name]:

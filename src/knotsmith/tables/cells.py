@@ -11,17 +11,19 @@ def _grammar(point: str, group: str) -> re.Pattern[str]:
     return re.compile(
         r"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner>-?)"
         rf"(?P<digits>(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?)"
-        r"(?P<after>[-)]?) ?(?P<unit>(?:[%$€£¥°]|[^\W\d_])(?:[^\W\d_]|/){0,7})?"
+        r"(?P<after>[-)]?) ?(?P<unit>(?:[%$€£¥°℃]|[^\W\d_])(?:[^\W\d_]|/){0,7})?"
     )
 
 
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+# Not NFKC, which would turn ten squared into 102.
+_PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("−\u00a0\u2009\u202f", "-   ")
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
 
 def tidy(cell: str) -> str:
     """One form for full-width characters, accents, no-break spaces and the minus sign."""
-    return unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
+    return unicodedata.normalize("NFC", cell).translate(_PLAIN).strip()
 
 
 def quantity(cell: str, decimal: str) -> tuple[float, str] | None:
@@ -42,8 +44,8 @@ def is_word(cell: str) -> bool:
 
 
 def name_key(name: str) -> str:
-    """Equal for `median_income`, `Median Income` and `medianIncome`."""
-    return re.sub(r"[\s_-]+", "", tidy(name).casefold())
+    """Equal for `median_income`, `Median Income` and `medianIncome`, and for NumPy's header `# median_income`."""
+    return re.sub(r"^#\s|[\s_-]+", "", tidy(name).casefold())
 
 
 def spelling_key(label: str) -> str:

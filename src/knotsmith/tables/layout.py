@@ -16,6 +16,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 COMMENT = r"#\s|#$|```"
 _HEAD_CHARACTERS = 1_000_000
 _HEAD_ROWS = 300
+_TOP_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,21 @@ class Layout:
 def find_layout(text: str, source: str, expected: Collection[str], decimal: str | None) -> Layout:
     """`expected` names, where the caller knows any, settle which row is the header."""
     head = text[:_HEAD_CHARACTERS]
-    separator = max(SEPARATORS, key=lambda candidate: _regularity(_split(head, candidate)[0], candidate))
+    keys = {name_key(name) for name in expected}
+
+    def merit(separator: str) -> tuple[int, float]:
+        rows = _split(head, separator)[0]
+        regularity = _regularity(rows, separator)
+        return max(_matches(rows, keys), default=0) if regularity else 0, regularity
+
+    separator = max(SEPARATORS, key=merit)
     rows, starts = _split(head, separator)
     rows = [[tidy(cell) for cell in row] for row in rows]
     content = [i for i, row in enumerate(rows) if any(row) and not re.match(f"{COMMENT}|sep=", row[0])]
     if not content:
         raise InputError(f"{source} is empty. Give a table with a header row and data below it.")
     numeric = _numeric_columns([rows[i] for i in content])
-    header = _named_header(rows, expected)
+    header = _named_header(rows, keys)
     if header is None:
         header = _likely_header(rows, content, numeric)
     if header is None:
@@ -55,7 +63,7 @@ def find_layout(text: str, source: str, expected: Collection[str], decimal: str 
     top = body[0] if header is None else header
     if content[0] < top:
         notes.append(f"The table starts at row {top + 1}; the text above it was skipped.")
-    names = None if header is None else [re.sub(r"^#\s+", "", rows[header][0]), *rows[header][1:]]
+    names = None if header is None else rows[header]
     decimal = decimal or _decimal_mark([rows[i] for i in body], separator, source)
     width = max(len(names or ()), *(len(rows[i]) for i in body))
     return Layout(separator, decimal, names, width, body[0], starts[body[0]], notes)
@@ -93,10 +101,14 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     return [c for c, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_word, cells))]
 
 
-def _named_header(rows: list[list[str]], expected: Collection[str]) -> int | None:
+def _matches(rows: list[list[str]], keys: set[str]) -> list[int]:
+    """How many of the expected names each of the top rows holds."""
+    return [len(keys.intersection(map(name_key, row))) for row in rows[:_TOP_ROWS] if keys]
+
+
+def _named_header(rows: list[list[str]], keys: set[str]) -> int | None:
     """The fullest of the rows that hold the most expected names: a title may repeat one."""
-    keys = {name_key(name) for name in expected}
-    scores = [(len(keys.intersection(map(name_key, row))), sum(map(is_word, row))) for row in rows[:50] if keys]
+    scores = [(count, count and sum(map(is_word, row))) for count, row in zip(_matches(rows, keys), rows, strict=False)]
     return scores.index(max(scores)) if scores and max(scores)[0] else None
 
 

@@ -58,7 +58,7 @@ def _load(path: Path, notes: list[str]) -> str:
         return _largest_sheet(data, path, notes)
     readings = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf)
     decoded = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)  # Valid UTF-8 is UTF-8.
-    if decoded is None or (decoded.encoding != "utf_16" and b"\0" in data[:100]):
+    if decoded is None or (decoded.encoding != "utf_16" and data.count(0, 0, 1000) > 2):
         raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as an .xlsx workbook.")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
@@ -95,7 +95,8 @@ def _parse(body: bytes, layout: Layout, source: str, verbatim: set[str]) -> pd.D
 
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            cells = parse(na_values=_NOT_NUMBERS)
+            # The first column keeps its markers as text, which tells a row of missing values from a blank row.
+            cells = parse(na_values={c: _NOT_NUMBERS if c else [""] for c in range(layout.width)})
             asked = {c for c, name in enumerate(layout.header or ()) if name_key(name) in verbatim}
             if textual := [c for c in cells if c in asked or cells[c].dtype.kind not in "if"]:
                 cells[textual] = parse(dtype=dict.fromkeys(textual, object), na_values=[""])[textual].astype("category")

@@ -1,5 +1,6 @@
 """A table that has been read. Columns are interpreted when asked for, so a messy one that nobody uses does no harm."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -93,7 +94,7 @@ class Table:
         commonest: dict[str, str] = {}
         spelt, merged = {}, []
         for cell, count in column.value_counts().items():
-            label = tidy(cell)
+            label = unicodedata.normalize("NFC", cell).strip()
             spelt[cell] = label if exact else commonest.setdefault(spelling_key(label), label)
             if count and spelt[cell] != label:
                 merged.append(f"{label!r} as {spelt[cell]!r}")

@@ -9,7 +9,7 @@ import pandas as pd
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.files import StrPath
-from knotsmith.tables import Table, read_table
+from knotsmith.tables import Table, name_key, read_table
 from knotsmith.training.encoding import MAX_CATEGORIES, Encoding
 from knotsmith.training.settings import require_between
 
@@ -17,6 +17,7 @@ TASKS = ("auto", "regression", "classification")
 MIN_ROWS = 10
 MAX_SEED = 2**32 - 1
 _MAX_NUMBERED_CLASSES = 20
+_ROW_NAMES = ("id", "index", "row", "rowid", "rownumber", "no", "no.", "nr", "#", "unnamed:0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +147,13 @@ def _is_usable(table: Table, name: str, column: pd.Series, *, asked: bool) -> bo
         table.notes.append(f"Column {name!r} is empty, and was left out.")
         return False
     if column.dtype != "category":
-        steps = np.diff(column.to_numpy())
-        if (steps == 1).all():
-            table.notes.append(f"Column {name!r} counts the rows. If it is only an identifier, name it in --ignore.")
-        return True
+        if "date" in name.casefold() and column.dropna().between(20_000, 80_000).all():
+            table.notes.append(f"Column {name!r} looks like a spreadsheet's day numbers, and is used as a number.")
+        # In a table sorted by its target, the row number gives the answer away, and new rows will not have it.
+        counter = name_key(name) in _ROW_NAMES and (np.diff(column.to_numpy()) == 1).all()
+        if counter:
+            table.notes.append(f"Column {name!r} only numbers the rows, and was left out. To use it, rename it.")
+        return not counter
     distinct = column.nunique()
     if distinct == 1 and not column.hasnans:
         table.notes.append(f"Column {name!r} has one label in every row, and was left out.")

@@ -117,7 +117,7 @@ class Ensemble:
         return [part.view(self.members, -1)[member].numpy().copy() for part in self.average.split(self._sizes)]
 
     def network(self, seed: int, snapshot: list[np.ndarray]) -> Network:
-        parts, layers, knots = iter(snapshot), [], np.empty(0)
+        parts, layers, knots = iter(snapshot), list[Layer](), np.empty(0)
         for stacked, _, activation in self.layers:
             weight, bias = next(parts).reshape(stacked.shape[1:]), next(parts)
             if not layers:
@@ -154,6 +154,6 @@ def _initial_weights(problem: Problem, hidden: Sequence[int], padded: int) -> li
         for before, after in pairwise([inputs, *hidden, problem.target.outputs])
     ]
     # An input that is zero in every training row gets no gradient, so its weights must not start as noise.
-    layers[0][:, :-1] *= problem.inputs[: problem.training_rows].any(axis=0)[problem.input_order]
+    layers[0][:, :-1] *= np.take(problem.inputs[: problem.training_rows].any(axis=0), problem.input_order)
     layers[0] = np.insert(layers[0], [inputs] * (padded - inputs), 0, axis=1)
     return layers

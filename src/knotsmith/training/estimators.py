@@ -80,11 +80,11 @@ class _SplineNetwork(BaseEstimator):
         (outcome,) = train([problem], settings)
         self.encoding_, self.target_, self.network_ = problem.encoding, problem.target, outcome.network
         self.history_ = pd.DataFrame(
-            {"training_loss": outcome.training_loss, "validation_loss": outcome.validation_loss},
+            {name: getattr(outcome, name)[:, outcome.candidate] for name in ("training_loss", "validation_loss")},
             index=pd.Index(outcome.steps, name="step"),
         )
         steps, batch_size = settings.plan(problem.training_rows)
-        self.record_ = asdict(settings) | outcome.candidate._asdict()
+        self.record_ = asdict(settings) | settings.candidates(problem.training_rows)[outcome.candidate]._asdict()
         self.record_ |= {"steps": steps, "batch_size": batch_size, "seed": problem.seed}
         self.record_ |= {"best_step": outcome.best_step, "last_step": int(outcome.steps[-1]), "ending": outcome.ending}
         self.record_ |= {"training_rows": problem.training_rows, "validation_rows": len(x) - problem.training_rows}
@@ -157,8 +157,8 @@ class SplineRegressor(RegressorMixin, _SplineNetwork):
     """A multilayer perceptron for one numeric target, in which every neuron learns its own activation.
 
     It scales its inputs and its target, fills in missing numbers, encodes a DataFrame's text and categorical
-    columns, and picks the learning rate and the stopping point on validation rows that it sets aside.
-    The parameters are the options of `knotsmith train`.
+    columns, and picks the learning rate, the weight decay and the stopping point on validation rows that it sets
+    aside. The parameters are the options of `knotsmith train`.
     """
 
     def predict(self, X: ArrayLike) -> Floats:

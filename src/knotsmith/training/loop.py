@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import InputError
 from knotsmith.core.progress import progress
 from knotsmith.training.ensemble import Ensemble
 from knotsmith.training.network import Network
 from knotsmith.training.problem import Problem
-from knotsmith.training.settings import Candidate, Settings
+from knotsmith.training.settings import Settings
 
 _MONITORED_ROWS = 4096  # the training loss is measured on this many training rows
 _PATIENCE = 0.4  # of the steps, without a better validation loss
@@ -22,14 +23,14 @@ _COOLING = 0.3  # of the steps, over which the learning rate falls to zero
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One seed's best model. The losses, at each of `steps`, are those of the candidate that gave it."""
+    """One seed's best model, and how training went."""
 
     network: Network
-    candidate: Candidate
+    candidate: int  # which of `Settings.candidates` gave it
     best_step: int
     ending: str  # "finished", "stopped early" or "interrupted"
-    steps: Ints
-    training_loss: Floats
+    steps: Ints  # (checks,)
+    training_loss: Floats  # (checks, candidates)
     validation_loss: Floats
 
 
@@ -60,8 +61,9 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
         history.append((step, ensemble.losses(x[:, :monitored], y[:, :monitored]), validation))
         for seed in set(range(len(problems))) - settled:
             candidate = int(validation[seed].argmin())
-            if not (step and settings.early_stopping) or validation[seed, candidate] < best[seed].loss:
-                best[seed] = _Best(validation[seed, candidate], step, candidate, ensemble.snapshot(seed, candidate))
+            loss = validation[seed, candidate]
+            if not step or loss < (best[seed].loss if settings.early_stopping else np.inf):
+                best[seed] = _Best(loss, step, candidate, ensemble.snapshot(seed, candidate))
             elif step - best[seed].step > _PATIENCE * steps:
                 settled.add(seed)
 
@@ -81,15 +83,17 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
     except KeyboardInterrupt:
         ending = "interrupted"
     checked, training, validation = map(np.array, zip(*history, strict=True))
+    if len(checked) > 1 and not (training[1:].min(axis=(0, 2)) < 100 * training[0].min(axis=1) + 1).all():
+        raise InputError("Training diverged from the start. Lower the learning rate, or choose a tamer init or domain.")
     return [
         Outcome(
             ensemble.network(seed, kept.snapshot),
-            ensemble.candidates[kept.candidate],
+            kept.candidate,
             kept.step,
             ending,
             checked,
-            training[:, seed, kept.candidate],
-            validation[:, seed, kept.candidate],
+            training[:, seed],
+            validation[:, seed],
         )
         for seed, kept in sorted(best.items())
     ]
@@ -112,11 +116,9 @@ def seconds_per_step(problem: Problem, arms: Sequence[Settings], rounds: int = 3
 
 def _check_steps(steps: int) -> set[int]:
     """Close together at first, where a small table is already learned, then evenly spaced."""
-    checks, step = {steps}, 0.0
-    while step < steps:
-        checks.add(round(step))
-        step += min(max(step / 5, 4), max(steps / 40, 1), 1000)
-    return checks
+    gap = min(max(steps // 40, 1), 1000)
+    early = {round(4 * 1.2**n) for n in range(40)}
+    return {step for step in early if step < 5 * gap} | {*range(5 * gap, steps, gap), steps}
 
 
 def _stack(problems: Sequence[Problem]) -> tuple[Tensor, Tensor]:

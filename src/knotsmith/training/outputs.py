@@ -17,5 +17,5 @@ def require_unused(folder: StrPath, names: Collection[str], *, overwrite: bool) 
     for name in names:
         if (folder / name).exists() and not overwrite:
             raise InputError(
-                f"{folder / name} exists already. Choose another folder, or pass --force (overwrite=True) to replace it."
+                f"{folder / name} exists already. Choose another place, or pass --force (overwrite=True) to replace it."
             )

@@ -31,7 +31,7 @@ def curves_picture(network: Network, inputs: NDArray[Any], init: str, *, limit: 
     for layer, sums in enumerate(hidden):
         spread = network.activate(layer, sums).std(axis=0) * np.linalg.norm(network.layers[layer + 1].weight, axis=0)
         panels += [(layer, int(channel)) for channel in np.sort(np.argsort(-spread)[: max(limit // len(hidden), 1)])]
-    if len(panels) < (total := sum(network.widths[1:-1])):
+    if caption and len(panels) < (total := sum(network.widths[1:-1])):
         caption += f" Shown: the {len(panels)} of {total} neurons with the most effect on the next layer."
     columns = min(len(panels), 4)
     rows = math.ceil(len(panels) / columns)

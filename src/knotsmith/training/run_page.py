@@ -24,11 +24,13 @@ def verdict(run: Run) -> list[str]:
             f"Test accuracy {score:.2%} on {record['test_rows']:,} held-out rows; "
             f"the commonest class gives {_commonest_share(run):.2%}."
         )
+    if not _has_learned(run):
+        result += " The model has learned little or nothing."
     return [
-        f"A {shape} network with {run.network.activation} activations and {run.network.parameters:,} parameters "
+        f"The {shape} network, with {run.network.activation} activations and {run.network.parameters:,} parameters, "
         f"trained on {record['training_rows']:,} rows for {record['last_step']:,} steps{_ENDINGS[record['ending']]}.",
-        f"{record['validation_rows']:,} validation rows chose step {record['best_step']:,} "
-        f"at the learning rate {record['learning_rate']:g}.",
+        f"{record['validation_rows']:,} validation rows chose step {record['best_step']:,}, "
+        f"the learning rate {record['learning_rate']:g} and the weight decay {record['weight_decay']:g}.",
         result,
     ]
 
@@ -37,10 +39,7 @@ def run_page(run: Run, dataset: Dataset, history: pd.DataFrame, command: str) ->
     record, target = run.record, run.target
     score = record[f"test_{target.metric}"]
     *training, result = verdict(run)
-    if target.classes is None:
-        useful, headline = score < 0.98, {"test NRMSE": f"{score:.4f}"}
-    else:
-        useful, headline = score > _commonest_share(run), {"test accuracy": f"{score:.2%}"}
+    headline = {"test NRMSE": f"{score:.4f}"} if target.classes is None else {"test accuracy": f"{score:.2%}"}
     headline |= {"test rows": f"{record['test_rows']:,}", "parameters": f"{run.network.parameters:,}"}
     sections = [Section("Held-out rows", [_class_table(run) if dataset.classify else _scatter(run)])]
     if len(run.network.knots):
@@ -58,12 +57,17 @@ def run_page(run: Run, dataset: Dataset, history: pd.DataFrame, command: str) ->
     ]
     return page(
         f"A model of {target.name}",
-        result if useful else f"{result} The model has learned little or nothing.",
+        result,
         sections,
         headline=headline,
         command=command,
-        tone="good" if useful and record["ending"] != "interrupted" else "caution",
+        tone="good" if _has_learned(run) and record["ending"] != "interrupted" else "caution",
     )
+
+
+def _has_learned(run: Run) -> bool:
+    score = run.record[f"test_{run.target.metric}"]
+    return score < 0.98 if run.target.classes is None else score > _commonest_share(run)
 
 
 def _commonest_share(run: Run) -> float:

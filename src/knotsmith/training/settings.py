@@ -11,9 +11,10 @@ from knotsmith.core.errors import InputError, require_choice, require_integer
 
 BASES = ("hermite", "catmull-rom", "bspline", "linear")
 STANDARD = ("tanh", "relu", "gelu", "silu", "sigmoid")
-LEARNING_RATES = (0.003, 0.01, 0.03)
+STUDIED = ("tanh", "relu", "catmull-rom", "hermite", "bspline")
 MAX_PARAMETERS = 20_000_000
-_PRIOR_ROWS = 100
+# A learning rate, and a weight decay times the number of rows: the less data, the more the decay counts.
+_CANDIDATES = ((0.01, 30), (0.03, 30), (0.03, 100), (0.03, 300))
 
 
 class Candidate(NamedTuple):
@@ -23,12 +24,12 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """`None` leaves a value to the size of the data, or, for the learning rate, to the validation rows."""
+    """`None` leaves a value to the size of the data, or to the validation rows."""
 
     hidden: Sequence[int] = (32,)
     activation: str = "hermite"
-    init: str = "tanh"
-    knots: int = 17
+    init: str = "gelu"
+    knots: int = 21
     domain: tuple[float, float] = (-4.0, 4.0)
     steps: int | None = None
     batch_size: int | None = None
@@ -44,6 +45,11 @@ class Settings:
             raise InputError(f"hidden={self.hidden!r} is not allowed. Give 1 to 16 layer widths, as in (32, 16).")
         object.__setattr__(self, "hidden", tuple(require_integer("hidden", width, 1, 4096) for width in hidden))
         require_choice("activation", self.activation, BASES + STANDARD)
+        if not isinstance(self.init, str):
+            raise InputError(f"init={self.init!r} is not allowed. Give a function's name or a formula, as in 'tanh'.")
+        if not hasattr(self.domain, "__len__") or len(self.domain) != 2:
+            raise InputError(f"domain={self.domain!r} is not allowed. Give two numbers, low then high, as in (-4, 4).")
+        object.__setattr__(self, "domain", tuple(require_between("domain", end, -1e6, 1e6) for end in self.domain))
         object.__setattr__(self, "knots", require_integer("knots", self.knots, 2, 257))
         for name, high in (("steps", 10**8), ("batch_size", 2**16)):
             if getattr(self, name) is not None:
@@ -59,9 +65,15 @@ class Settings:
 
     def candidates(self, rows: int) -> list[Candidate]:
         """What is tried side by side on this many training rows; the validation rows pick one."""
-        rates = LEARNING_RATES if self.learning_rate is None else [self.learning_rate]
-        decay = min(_PRIOR_ROWS / rows, 1) if self.weight_decay is None else self.weight_decay
-        return [Candidate(rate, decay) for rate in rates]
+        gentler = min(math.sqrt(32 / max(self.hidden)), 1)  # Adam moves every weight alike, so wide layers move more.
+        candidates = (
+            Candidate(
+                self.learning_rate or float(f"{rate * gentler:.2g}"),
+                float(f"{min(prior / rows, 1):.2g}") if self.weight_decay is None else self.weight_decay,
+            )
+            for rate, prior in _CANDIDATES
+        )
+        return list(dict.fromkeys(candidates))
 
     def plan(self, rows: int) -> tuple[int, int]:
         """The number of steps and the batch size for this many training rows."""

@@ -1,0 +1,78 @@
+"""`knotsmith study`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from knotsmith.cli.output import show
+from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, command_line, print_notes
+from knotsmith.core.files import write_folder
+from knotsmith.core.stored import to_json
+from knotsmith.training.outputs import require_unused
+from knotsmith.training.settings import STUDIED, Settings
+
+
+def study(
+    data: Path,
+    /,
+    *,
+    table: TableOptions,
+    out: Path = Path("study"),
+    activations: Annotated[tuple[str, ...], Several] = STUDIED,
+    seeds: int = 10,
+    equal_parameters: bool = False,
+    network: NetworkOptions = DEFAULT_NETWORK,
+    test_fraction: float = 0.2,
+    force: bool = False,
+    json: bool = False,
+) -> None:
+    """Compare standard, C1 and C2 activations on a table: test error, and the cost of training.
+
+    Example: knotsmith study concrete.csv --target strength --out study/
+
+    Parameters
+    ----------
+    data
+        A CSV file or a workbook with a header row.
+    out
+        The folder for the results and their page.
+    activations
+        What to compare: spline bases, and any of tanh, relu, gelu, silu and sigmoid.
+    seeds
+        How many splits and initial weights to compare them on.
+    equal_parameters
+        Also widen each standard network until it has as many parameters as a spline network.
+    test_fraction
+        The share of the rows that each seed holds out and only scores.
+    force
+        Replace an earlier study.
+    json
+        Print one JSON object.
+    """
+    from knotsmith.training.dataset import read_dataset
+
+    names = ("study.json", "report.html")
+    settings = Settings(**asdict(network))
+    require_unused(out, names, overwrite=force)
+    dataset = read_dataset(data, **asdict(table))
+
+    from knotsmith.training.study import FORMAT_VERSION, run_study
+    from knotsmith.training.study_page import findings, study_page, study_text
+
+    options = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
+    result = run_study(
+        dataset,
+        settings,
+        activations=activations,
+        seeds=seeds,
+        test_fraction=test_fraction,
+        equal_parameters=equal_parameters,
+    )
+    command = command_line(data, study, table, network, **options, test_fraction=test_fraction, out=out)
+    fields = result.to_fields() | {"findings": findings(result), "command": command}
+    contents = to_json("study", FORMAT_VERSION, fields), study_page(result, command)
+    require_unused(out, names, overwrite=force)  # Another study may have finished meanwhile.
+    write_folder(out, dict(zip(names, contents, strict=True)), owner="study", overwrite=force)
+    task = f"Task: {dataset.task} ({dataset.reason})."
+    print_notes(dataset.notes)
+    show(f"{task}\n\n{study_text(result)}\nThe full report is {out / 'report.html'}.", fields, as_json=json)
