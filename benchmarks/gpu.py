@@ -1,0 +1,95 @@
+"""Time the Spline layer on a GPU against GELU, and against its own plain PyTorch form under torch.compile.
+
+python benchmarks/gpu.py           # the main table
+python benchmarks/gpu.py --more    # other shapes and knots too
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from functools import partial
+
+import torch
+
+import knotsmith as ks
+from knotsmith.kernels.evaluate import Spec, plain_forward
+
+LAST, FIRST = (16384, 4096), (256, 64, 56, 56)
+MAIN = [(shape, dtype, {}) for shape in (LAST, FIRST) for dtype in (torch.float32, torch.bfloat16)]
+MORE = [
+    (LAST, torch.float16, {}),
+    ((16381, 4093), torch.bfloat16, {}),
+    ((2048, 512, 7, 7), torch.bfloat16, {}),
+    (FIRST, torch.bfloat16, {"channels_last": True}),
+    (LAST, torch.bfloat16, {"groups": 1}),
+    (LAST, torch.bfloat16, {"knots": 31}),
+    (LAST, torch.bfloat16, {"knots": 65}),
+    (FIRST, torch.bfloat16, {"knots": 65}),
+    (LAST, torch.bfloat16, {"knots": 257}),
+    (LAST, torch.float64, {}),
+    ((128, 20), torch.float32, {}),
+]
+
+
+def seconds(work, calls):
+    """Wall-clock time a call, so that Python's share counts wherever the GPU has to wait for it."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        work()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def race(works):
+    """Each one's median microseconds over nine rounds, taken in turn."""
+    for work in works:
+        seconds(work, 3)
+    calls = [min(max(round(0.02 / seconds(work, 1)), 1), 100) for work in works]
+    rounds = [[seconds(work, count) for work, count in zip(works, calls, strict=True)] for _ in range(9)]
+    return [1e6 * statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def measure(shape, dtype, with_plain, channels_last=False, **options):
+    x, grad = (torch.randn(shape, device="cuda", dtype=dtype) for _ in range(2))
+    if channels_last:
+        x, grad = (tensor.contiguous(memory_format=torch.channels_last) for tensor in (x, grad))
+    x.requires_grad_()
+    layer = ks.nn.Spline(shape[1], device="cuda", **options)
+    entrants = [(torch.nn.GELU(), [x]), (layer, [x, layer.offset])]
+    if with_plain:
+        spec = Spec(layer.basis, *layer.domain, layer.dim)
+        plain = torch.compile(lambda x: plain_forward(x, layer.points, spec), dynamic=False)
+        entrants.append((plain, [x, layer.offset]))
+
+    def both(activation, inputs):
+        torch.autograd.grad(activation(x), inputs, grad)
+
+    forwards = race([partial(activation, x) for activation, _ in entrants[:2]])
+    return forwards, race([partial(both, *entrant) for entrant in entrants])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--more", action="store_true")
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit("This benchmark needs an NVIDIA GPU and a CUDA build of PyTorch.")
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; microseconds a call, gradients recorded\n")
+    print("| input | dtype | GELU forward | Spline | ratio | GELU both passes | Spline | ratio | plain, compiled |")
+    print("|---|---|" + "--:|" * 7)
+    for shape, dtype, options in MAIN + MORE * arguments.more:
+        with_plain = (shape, dtype, options) in MAIN
+        (gelu, spline), (gelu_both, spline_both, *plain) = measure(shape, dtype, with_plain, **options)
+        label = ", ".join([str(shape), *(f"{name}={value}" for name, value in options.items())])
+        slower = f"{plain[0]:,.0f} ({plain[0] / spline_both:.0f}× Spline)" if plain else ""
+        print(
+            f"| {label} | {str(dtype).removeprefix('torch.')} | {gelu:.0f} | {spline:.0f} | {spline / gelu:.2f} "
+            f"| {gelu_both:.0f} | {spline_both:.0f} | {spline_both / gelu_both:.2f} | {slower} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
