@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from knotsmith.core.format import Format as Format
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
+    from knotsmith.network import NetworkDesign as NetworkDesign
+    from knotsmith.network import compile_network as compile_network
     from knotsmith.training.estimators import SplineClassifier as SplineClassifier
     from knotsmith.training.estimators import SplineRegressor as SplineRegressor
     from knotsmith.training.run import load_run as load_run
@@ -24,10 +26,12 @@ _HOMES = {
     "InfeasibleError": "core.errors",
     "InputError": "core.errors",
     "KnotsmithError": "core.errors",
+    "NetworkDesign": "network",
     "PiecewisePolynomial": "core.piecewise",
     "SplineClassifier": "training.estimators",
     "SplineRegressor": "training.estimators",
     "compile": "compiler",
+    "compile_network": "network",
     "fit": "fitting",
     "load_run": "training.run",
 }

@@ -1,0 +1,214 @@
+"""A compiled network: run it, write it, check it, measure it, and open it again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knotsmith import emit, tools
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.pipeline import pipeline
+from knotsmith.circuit.timing import delay
+from knotsmith.compiler.cost import DEVICES, parts_of
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import InputError
+from knotsmith.core.files import StrPath, write_folder
+from knotsmith.core.format import Format
+from knotsmith.core.stored import reading, to_json
+from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
+from knotsmith.emit.netlist import offsets
+from knotsmith.emit.vhdl import vhdl
+from knotsmith.network.c import c_files
+from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.quantize import encode
+
+FORMAT_VERSION = 1
+KEPT_ROWS = 256  # real inputs for the test benches; as many extreme and random ones join them
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`metric` is None without test targets; the other two scores are then None too."""
+
+    rows: int
+    deviation: float  # the NRMSE of the fixed-point outputs against the float ones
+    saturated: float  # the share of the rows that have an input outside its format
+    metric: str | None = None
+    float_score: float | None = None
+    fixed_score: float | None = None
+
+    def __str__(self) -> str:
+        if self.metric is None:
+            return (
+                f"Outputs differ from float by {self.deviation:.2%} of their spread on {self.rows:,} calibration rows."
+            )
+        label, style = ("NRMSE", ".4f") if self.metric == "nrmse" else ("accuracy", ".2%")
+        fixed, reference = format(self.fixed_score, style), format(self.float_score, style)
+        return f"Test {label} {fixed}, against {reference} in float, on {self.rows:,} rows."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkDesign:
+    name: str
+    network: IntegerNetwork
+    bits: int
+    stages: int
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+    scores: Scores
+    trials: Mapping[int, Scores]  # each width that the search for the fewest bits tried
+    examples: Ints  # the input codes of some real rows
+
+    @property
+    def input_formats(self) -> tuple[Format, ...]:
+        return self.network.input_formats
+
+    @property
+    def output_formats(self) -> tuple[Format, ...]:
+        return self.network.output_formats
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(self.input_formats), *(len(layer.biases) for layer in self.network.layers)]
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return pipeline(self.network.circuit, self.stages) if self.stages else self.network.circuit
+
+    @cached_property
+    def estimates(self) -> dict[str, float]:
+        """For an iCE40 HX, without any outside tool. `synthesize` measures the same things."""
+        area = DEVICES["lut4"].cost(parts_of(self.network.circuit, DEVICES["lut4"]))
+        period = delay(self.circuit)
+        return {"lut4": round(area), "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
+
+    def __repr__(self) -> str:
+        return f"<NetworkDesign {self.summary}. {self.scores}>"
+
+    @property
+    def summary(self) -> str:
+        timing = f"latency {self.stages}" if self.stages else "combinational"
+        return f"{self.name}: {'-'.join(map(str, self.widths))} network, {self.bits} bits, {timing}"
+
+    def encode(self, values: ArrayLike) -> Ints:
+        """Input codes for real inputs, (..., inputs). Those outside the calibrated range saturate."""
+        return encode(self.input_formats, self._shaped("inputs", values).astype(np.float64))
+
+    def evaluate(self, codes: ArrayLike) -> Ints:
+        """Output codes for input codes, (..., inputs): bit for bit what the HDL and the C give."""
+        given = self._shaped("codes", codes)
+        if given.dtype.kind not in "iub" or (given < 0).any() or (given > self.network.input_tops).any():
+            raise InputError("Input codes must be integers within their formats. Get them from encode(values).")
+        rows = given.reshape(-1, given.shape[-1]).astype(np.int64)
+        return self.network(rows).reshape(*given.shape[:-1], len(self.output_formats))
+
+    def decode(self, codes: ArrayLike) -> Floats:
+        """Real outputs for output codes."""
+        return self.output_formats[0].decode(codes)
+
+    def __call__(self, values: ArrayLike) -> Floats:
+        """Real outputs for real inputs, through the integer network."""
+        return self.decode(self.evaluate(self.encode(values)))
+
+    def _shaped(self, what: str, values: Any) -> np.ndarray:
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        if array.shape[-1:] != (len(self.input_formats),) or array.dtype.kind not in "iubf":
+            raise InputError(
+                f"The {what} are {array.dtype} of shape {array.shape}. Give {self.widths[0]} numbers a row."
+            )
+        return array
+
+    def sources(self) -> dict[str, str]:
+        """NAME.v, NAME.vhd, NAME.c and NAME.h."""
+        name, header = self.name, [self.summary, str(self.scores)]
+        layout = [*header, "A code stands for scale * (code - zero point)."]
+        for port, entries in self._ports().items():
+            for entry in entries:
+                start, form = entry["low_bit"], entry["format"]
+                layout.append(f"{port}[{start + entry['bits'] - 1}:{start}] {form}: {entry['name']}")
+        hdl = {f"{name}.v": emit.verilog(self.circuit, name, layout), f"{name}.vhd": vhdl(self.circuit, name, layout)}
+        return hdl | c_files(self.network, name, header, self.input_names, self.output_names)
+
+    def _ports(self) -> dict[str, list[dict[str, Any]]]:
+        sides = {"x": (self.input_names, self.input_formats), "y": (self.output_names, self.output_formats)}
+        return {
+            port: [
+                {"name": name, "format": str(form), **asdict(form), "low_bit": start}
+                for name, form, start in zip(names, formats, offsets(formats), strict=False)
+            ]
+            for port, (names, formats) in sides.items()
+        }
+
+    def fields(self) -> dict[str, Any]:
+        """What design.json holds, less the weights."""
+        ports = self._ports()
+        return {
+            "name": self.name,
+            "bits": self.bits,
+            "stages": self.stages,
+            "widths": self.widths,
+            "inputs": ports["x"],
+            "outputs": ports["y"],
+            "scores": asdict(self.scores),
+            "trials": [{"bits": bits, **asdict(scores)} for bits, scores in self.trials.items()],
+            "estimates": self.estimates,
+        }
+
+    def test_codes(self) -> Ints:
+        """Real rows, then extreme and random ones."""
+        return np.vstack([self.examples, sample_codes(self.circuit, KEPT_ROWS)])
+
+    def write(
+        self,
+        folder: StrPath,
+        *,
+        overwrite: bool = False,
+        command: str = "",
+        verification: tools.Verification | None = None,
+        synthesis: tools.Synthesis | None = None,
+    ) -> Path:
+        """Sources, test benches, design.json and report.html, which shows `verification` and `synthesis` if given."""
+        from knotsmith.network.page import network_page
+
+        body = self.fields() | {"layers": self.network.to_fields(), "examples": self.examples.tolist()}
+        files = self.sources() | benches(self.circuit, self.name)
+        files[vectors_name(self.name)] = vectors(self.circuit, self.test_codes())
+        files["design.json"] = to_json("network", FORMAT_VERSION, body)
+        files["report.html"] = network_page(self, command, verification, synthesis)
+        return write_folder(folder, files, owner=self.name, overwrite=overwrite)
+
+    def verify(
+        self, codes: ArrayLike | None = None, *, simulators: str | Sequence[str] | None = None
+    ) -> tools.Verification:
+        """Run `codes`, or else `test_codes()`, through whichever simulators and C compiler are installed."""
+        rows = self.test_codes() if codes is None else np.atleast_2d(codes)
+        self.evaluate(rows)  # refuses what are not codes
+        return tools.verify(self.circuit, self.name, rows.astype(np.int64), files=self.sources(), simulators=simulators)
+
+    def synthesize(self, **options: Any) -> tools.Synthesis:
+        """Takes the options of `tools.synthesize`. Only iCE40 by default, since each family takes minutes."""
+        return tools.synthesize(self.circuit, self.name, **{"families": "ice40"} | options)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "NetworkDesign":
+        """Open a design.json, or the folder that holds one."""
+        with reading(Path(path, "design.json") if Path(path).is_dir() else path, "network", FORMAT_VERSION) as fields:
+            sides = fields["inputs"], fields["outputs"]
+            ins, outs = ([Format(e["bits"], e["signed"], e["scale"], e["zero_point"]) for e in side] for side in sides)
+            design = cls(
+                emit.check_name(fields["name"]),
+                IntegerNetwork.from_fields(ins, fields["layers"], outs),
+                int(fields["bits"]),
+                int(fields["stages"]),
+                *([str(entry["name"]) for entry in side] for side in sides),
+                Scores(**fields["scores"]),
+                {trial.pop("bits"): Scores(**trial) for trial in fields["trials"]},
+                np.array(fields["examples"], dtype=np.int64),
+            )
+            design.evaluate(design.examples)
+            repr(design)  # meets any score of the wrong type here, where it counts as damage
+        return design
