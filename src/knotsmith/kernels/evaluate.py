@@ -124,17 +124,21 @@ def plain_backward(grad: Tensor, x: Tensor, points: Tensor, spec: Spec) -> tuple
     return grad_x.reshape(x.shape), reference.multiply(grad_table.flatten(1), plan.transposed, points.dtype)
 
 
-def plain_table(points: Tensor, spec: Spec) -> Tensor:
-    """The table in the dtype of `points`, or in float32 if that is narrower."""
-    return _plain_plan(spec, points).tabulate(points, points)
-
-
 def _plain_plan(spec: Spec, points: Tensor) -> Plan:
     # A tensor made under a tracer or a transform belongs to it, so none is cached.
     count = int(points.shape[1])
     cells = _cells(spec, count)
-    matrix = _to_device(_matrix(spec.basis, count, spec.order, cells.scale**spec.order), points.device)
+    matrix = _plain_matrix(spec.basis, count, spec.order, points.device)
+    matrix = matrix * cells.scale**spec.order if spec.order else matrix
     return Plan(reference, cells, matrix, matrix.T, spec.dim)
+
+
+def _plain_matrix(basis: str, points: int, order: int, device: torch.device) -> Tensor:
+    return _to_device(_matrix(basis, points, order, 1), device)
+
+
+# What `torch.compiler.assume_constant_result` does, without the seconds it takes to import the compiler.
+vars(_plain_matrix)["_dynamo_marked_constant"] = True
 
 
 def _fold(x: Tensor, points: Tensor, spec: Spec) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import _functorch
-from torch._decomp import register_decomposition
 from torch.autograd import forward_ad
 
 from knotsmith.core.errors import InputError
@@ -100,12 +99,21 @@ class _Eager(torch.autograd.Function):
 # Kernels
 
 
-def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
+def _require_usable(x: Tensor, points: Tensor) -> None:
     if x.dtype not in _FLOATS:
         raise InputError(f"A spline takes a floating-point tensor, not {x.dtype}. Convert it with .float().")
     if x.device != points.device:
         raise InputError(f"The input is on {x.device} and the spline on {points.device}. Move one with .to().")
+
+
+def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
+    _require_usable(x, points)
     return plan_for(spec, points.shape[1], x.device)
+
+
+def _fake_forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
+    _require_usable(x, points)
+    return torch.empty_like(x)
 
 
 def _forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
@@ -220,11 +228,7 @@ def _define(schema: str, kernel: Any, fake: Any, derivatives: Any, batch: Any) -
 
 
 _FORWARD = _define(
-    f"spline(Tensor x, Tensor points, {_SPEC}) -> Tensor",
-    _forward,
-    lambda x, *_: torch.empty_like(x),
-    _Forward,
-    _batch_forward,
+    f"spline(Tensor x, Tensor points, {_SPEC}) -> Tensor", _forward, _fake_forward, _Forward, _batch_forward
 )
 _BACKWARD = _define(
     f"spline_backward(Tensor grad, Tensor x, Tensor points, {_SPEC}) -> (Tensor, Tensor)",
@@ -233,5 +237,3 @@ _BACKWARD = _define(
     _Backward,
     _batch_backward,
 )
-# Lets ONNX export start from a program that `torch.export` has already made.
-register_decomposition(_FORWARD)(lambda x, points, *spec: plain_forward(x, points, Spec(*spec)))

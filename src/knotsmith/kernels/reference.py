@@ -54,7 +54,7 @@ def _locate(x: Tensor, table: Tensor, cells: Cells) -> tuple[Tensor, Tensor, Ten
     """Each element's row among all curves' rows, its t, and a t that is 0 in the tails. NaN takes the left tail."""
     curves, rows, _ = table.shape
     # As tensors, the two constants keep their precision in an exported graph.
-    origin, scale = (torch.tensor(value, dtype=table.dtype, device=x.device) for value in cells[:2])
+    origin, scale = (torch.full((), value, dtype=table.dtype, device=x.device) for value in cells[:2])
     u = (x.to(table.dtype) - origin) * scale
     last = cells.first + rows - 1
     cell = torch.where(u >= cells.first, u.detach(), cells.first).clamp(max=last).floor()

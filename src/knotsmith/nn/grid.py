@@ -103,15 +103,17 @@ class Grid:
 
     @classmethod
     def decode(cls, numbers: list[float]) -> "Grid":
-        if len(numbers) != 5 or round(numbers[0]) != _FORMAT_VERSION or round(numbers[1]) not in range(len(BASES)):
+        # Averaging the states of several models may leave the whole numbers a little off.
+        whole = [round(number) for number in numbers if math.isfinite(number)]
+        if len(numbers) != 5 or len(whole) != 5 or whole[0] != _FORMAT_VERSION or whole[1] not in range(len(BASES)):
             raise InputError(f"The stored spline grid {numbers} is damaged or from a newer knotsmith. Try upgrading.")
-        knots = require_integer("The stored knots", round(numbers[2]), 2, MAX_KNOTS)
-        return cls(BASES[round(numbers[1])], knots, *_ends((numbers[3], numbers[4])))
+        knots = require_integer("The stored knots", whole[2], 2, MAX_KNOTS)
+        return cls(BASES[whole[1]], knots, *_ends((numbers[3], numbers[4])))
 
 
 def _ends(domain: tuple[float, float]) -> tuple[float, float]:
     try:
-        low, high = map(float, domain)
+        low, high = map(float, [] if isinstance(domain, str) else domain)
     except (TypeError, ValueError):
         low = high = math.nan
     if not 1e-30 < high - low < 1e30:

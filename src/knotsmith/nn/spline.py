@@ -14,7 +14,7 @@ from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.functions import as_target
 from knotsmith.kernels import ops
 from knotsmith.kernels.basis import CLAMPED
-from knotsmith.kernels.evaluate import Spec, plain_table
+from knotsmith.kernels.evaluate import Spec
 from knotsmith.kernels.reference import widest_float
 from knotsmith.nn.functional import require_axis
 from knotsmith.nn.grid import MAX_KNOTS, Grid
@@ -139,12 +139,16 @@ class Spline(nn.Module):
 
         The linear basis has none, so each change of slope counts as spread over one knot spacing.
         """
+        dtype, segments = self._penalty_dtype(), self.knots - 1
         if self.basis == "linear":
-            total = self.points.diff(n=2).square().sum() / self.grid.spacing**3
+            total = self.points.diff(n=2).square().sum().to(dtype)
         else:
-            a, b, _, _ = plain_table(self.points, Spec(self.grid.basis, *self.domain, self.dim, order=2)).unbind(-1)
-            total = (a * (a + b) + b * b / 3).sum() * self.grid.spacing  # of (a + b t)² over each segment
-        return total.to(self._penalty_dtype())
+            # Two Gauss points a segment integrate a quadratic exactly. Here the knots are one unit apart.
+            middles = torch.arange(segments, dtype=dtype, device=self.offset.device) + 0.5
+            nodes = torch.cat([middles - 12**-0.5, middles + 12**-0.5]).expand(self.groups, -1)
+            second = Spec(self.grid.basis, 0.0, float(segments), dim=0, order=2)
+            total = ops.spline(nodes, self.offset, second, self.initial).square().sum() / 2
+        return total / self.grid.spacing**3
 
     def _penalty_dtype(self) -> torch.dtype:
         return torch.promote_types(self.offset.dtype, torch.float32)
@@ -201,19 +205,22 @@ class Spline(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         """Take on a stored grid: control points mean nothing on another."""
-        if state.dtype != torch.float64:
-            if torch.equal(state.cpu(), self.get_extra_state().to(state.dtype)):
-                return
-            raise InputError(
-                f"The stored spline grid {state.tolist()} was rounded to {state.dtype}, and differs from this layer's. "
-                "Build the layer with the stored basis, knots and domain."
-            )
-        grid = Grid.decode(state.tolist())
+        grid = self._stored_grid(state)
         if grid.points != self.grid.points:
             self.offset.data, self.offset.grad = self.offset.new_zeros(self.groups, grid.points), None
             self._start = np.zeros((1, grid.points))
             self._place(torch.from_numpy(self._start))
         self.grid = grid
+
+    def _stored_grid(self, state: Tensor) -> Grid:
+        if state.dtype == torch.float64:
+            return Grid.decode(state.flatten().tolist())
+        if torch.equal(state.cpu(), self.get_extra_state().to(state.dtype)):
+            return self.grid
+        raise InputError(
+            f"The stored spline grid {state.tolist()} was rounded to {state.dtype}, and differs from this layer's. "
+            "Build the layer with the stored basis, knots and domain."
+        )
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
         names = [prefix + name for name in ("offset", "initial", "_extra_state")]
@@ -222,13 +229,14 @@ class Spline(nn.Module):
             if len(missing) < len(names):
                 raise InputError(f"The state has only part of a spline: {', '.join(missing)} must come with it.")
             return super()._load_from_state_dict(state_dict, prefix, *arguments)
-        offset, initial, grid = (state_dict[name] for name in names)
-        if offset.shape[:-1] != (self.groups,) or initial.shape != offset.shape:
-            raise InputError(
-                f"{names[0]} is stored with shape {tuple(offset.shape)}, but the layer has {self.groups} curves. "
-                "Build it with the stored number of channels or groups."
-            )
-        self.set_extra_state(grid)
+        grid = self._stored_grid(state_dict[names[2]])
+        for name in names[:2]:
+            if state_dict[name].shape != (self.groups, grid.points):
+                raise InputError(
+                    f"{name} is stored with shape {tuple(state_dict[name].shape)}, but the layer has {self.groups} "
+                    f"curves and the stored grid {grid.knots} knots. Build it with the stored channels and groups."
+                )
+        self.set_extra_state(state_dict[names[2]])  # first, since the shapes may change
         super()._load_from_state_dict(state_dict, prefix, *arguments)
         if not self.initial.is_meta:
             self._start = _to_numpy(self.initial)

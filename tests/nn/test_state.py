@@ -1,0 +1,108 @@
+import io
+import pickle
+from copy import deepcopy
+
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+from knotsmith import InputError
+from knotsmith.nn import Spline
+
+X = torch.linspace(-6, 6, 60).view(20, 3)
+
+
+def trained(**options):
+    torch.manual_seed(0)
+    model = nn.Sequential(Spline(3, init="tanh", **options))
+    nn.init.normal_(model[0].offset, std=0.3)
+    return model
+
+
+def through_torch_save(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+@pytest.mark.parametrize("store", [through_torch_save, lambda s: safetensors.torch.load(safetensors.torch.save(s))])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"domain": (-1.1, 3.3)}, {"basis": "bspline"}, {"knots": 9}, {"knots": 19, "ends": "clamped"}],
+    ids=str,
+)
+def test_a_state_brings_its_own_curves_whatever_the_layer_was_built_with(store, options):
+    source, target = trained(**options), nn.Sequential(Spline(3))
+    parameter = target[0].offset
+    target(X).sum().backward()
+    target.load_state_dict(store(source.state_dict()))
+    assert torch.equal(target(X), source(X))
+    assert repr(target) == repr(source)
+    assert target[0].offset is parameter
+    target(X).sum().backward()
+
+
+def test_a_state_of_the_first_format_opens():
+    layer = Spline()
+    grid = torch.tensor([1, 3, 3, -1, 1], dtype=torch.float64)
+    layer.load_state_dict({"offset": torch.ones(1, 3), "initial": torch.tensor([[0, 0, 1.0]]), "_extra_state": grid})
+    assert layer(torch.tensor([-2, 0.5, 3])).tolist() == [1, 1.5, 4]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda state: state.pop("0._extra_state"), "0._extra_state must come with it"),
+        (lambda state: state.pop("0.initial"), "0.initial must come with it"),
+        (lambda state: state["0._extra_state"][0].add_(1), "newer"),
+        (lambda state: state["0._extra_state"].fill_(torch.nan), "damaged"),
+        (lambda state: state["0._extra_state"][2].add_(1), "22 knots"),
+        (lambda state: state.update({"0.offset": state["0.offset"][:2]}), "has 3 curves"),
+        (lambda state: state.update({name: value.half() for name, value in state.items()}), "rounded to torch.float16"),
+    ],
+)
+def test_a_state_that_would_give_another_curve_is_refused_and_changes_nothing(spoil, message):
+    state, target = trained(domain=(-1.1, 3.3)).state_dict(), trained()
+    spoil(state)
+    with pytest.raises(InputError, match=message):
+        target.load_state_dict(state, strict=False)
+    assert torch.equal(target(X), trained()(X))
+
+
+def test_a_state_cast_to_half_precision_loads_on_its_own_grid():
+    source, target = trained(domain=(-1.1, 3.3)), nn.Sequential(Spline(3, domain=(-1.1, 3.3)))
+    target.load_state_dict({name: value.half() for name, value in source.state_dict().items()}, assign=True)
+    torch.testing.assert_close(target(X), source(X), rtol=0, atol=0.05)
+
+
+def test_a_state_from_before_the_spline_leaves_it_alone():
+    model = trained()
+    assert len(model.load_state_dict({}, strict=False).missing_keys) == 3
+    assert torch.equal(model(X), trained()(X))
+
+
+@pytest.mark.parametrize("copy", [deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_is_equal_and_separate_even_if_it_started_from_a_lambda(copy):
+    layer = Spline(3, init=lambda x: x**2)
+    expected, other = layer(X), copy(layer)
+    assert torch.equal(other(X), expected)
+    nn.init.ones_(other.offset)
+    assert torch.equal(layer(X), expected)
+
+
+@pytest.mark.parametrize("init", ["silu", nn.SiLU()], ids=str)
+def test_a_layer_built_on_the_meta_device_traces_shapes_and_then_starts_properly(init):
+    with torch.device("meta"):
+        layer = Spline(3, init=init)
+        y = layer(torch.empty(5, 3))
+    y.sum().backward()
+    assert (y.is_meta, y.shape, layer.offset.grad.shape, layer.initial.is_meta) == (True, (5, 3), (3, 21), True)
+    layer.to_empty(device="cpu").reset_parameters()
+    assert torch.equal(layer(X), Spline(3, init="silu")(X))
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_layer_built_on_the_meta_device_loads_a_state(assign):
+    source, target = trained(domain=(0, 1), knots=9), nn.Sequential(Spline(3, device="meta"))
+    (target if assign else target.to_empty(device="cpu")).load_state_dict(source.state_dict(), assign=assign)
+    assert torch.equal(target(X), source(X))
