@@ -186,6 +186,11 @@ def invert(a: Node) -> Node:
     return _node(Op.NOT, (a,), ~a.high, ~a.low)
 
 
+def invert_bits(a: Node, size: int) -> Node:
+    """The low `size` bits of a, each inverted, read without a sign."""
+    return bits(invert(a), 0, size)
+
+
 def less(a: Node, b: Node) -> Node:
     return _node(Op.LESS, (a, b), int(a.high < b.low), int(a.low < b.high))
 

@@ -16,6 +16,7 @@ app = App(
     help_format="plaintext",  # Markdown would load a highlighter, and double the start-up time.
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 for _name in COMMANDS:
     app.command(f"knotsmith.cli.{_name}:{_name}", name=_name)

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,14 +24,19 @@ class Format:
     bits: int
     signed: bool = True
     scale: float = 1.0
-    zero_point: int = 0
+    zero_point: float = 0  # whole, except where a ROM's range does not start on a multiple of its step
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bits", require_integer("bits", self.bits, 1, MAX_BITS))
-        object.__setattr__(self, "zero_point", require_integer("zero_point", self.zero_point, -(2**52), 2**52))
-        object.__setattr__(self, "scale", float(self.scale))
-        if not 2.0**-MAX_FRACTION_BITS <= self.scale <= 2.0**MAX_FRACTION_BITS:
+        if not (
+            isinstance(self.scale, Real) and 2.0**-MAX_FRACTION_BITS <= float(self.scale) <= 2.0**MAX_FRACTION_BITS
+        ):
             raise InputError(f"scale={self.scale!r} is not allowed. Give the positive value of one step, such as 0.05.")
+        if not (isinstance(self.zero_point, Real) and abs(zero := float(self.zero_point)) <= 2**52):
+            raise InputError(f"zero_point={self.zero_point!r} is not allowed. Give the code that stands for 0.")
+        object.__setattr__(self, "signed", bool(self.signed))
+        object.__setattr__(self, "scale", float(self.scale))
+        object.__setattr__(self, "zero_point", int(zero) if zero.is_integer() else zero)
 
     @classmethod
     def parse(cls, text: "str | Format") -> "Format":
@@ -84,13 +90,15 @@ class Format:
 
     def encode(self, values: ArrayLike) -> Ints:
         """The nearest codes, ties to even, saturating."""
-        steps = np.rint(np.asarray(values, dtype=np.float64) / self.scale) + self.zero_point
+        steps = np.rint(np.asarray(values, dtype=np.float64) / self.scale + self.zero_point % 1) + self.zero_point // 1
         if np.isnan(steps).any():
             raise InputError(f"NaN has no code in {self}. Remove or fill the missing values first.")
-        return np.clip(steps, self.min_code, self.max_code).astype(np.int64)
+        # A float cannot hold the ends of the widest formats, so the clip is finished in integers.
+        whole = np.clip(steps, -(2.0**62), 2.0**63 - 1024).astype(np.int64)
+        return np.clip(whole, self.min_code, self.max_code)
 
     def __str__(self) -> str:
         head = f"{'s' if self.signed else 'u'}{self.bits}"
         if self.fraction_bits is not None:
             return f"{head}.{self.fraction_bits}"
-        return f"{head} (scale {self.scale:.9g}, zero point {self.zero_point})"
+        return f"{head} (scale {self.scale:.9g}, zero point {self.zero_point:.9g})"

@@ -16,7 +16,9 @@ def memories(circuit: Circuit, name: str) -> dict[str, str]:
     tables = {node: text for node, text in Netlist(circuit, name).names.items() if node.op is Op.TABLE}
     files = {}
     for node, text in tables.items():
-        stem, width = f"{name}_{text}" if len(tables) > 1 else name, widths.get(node, node.width)
+        # Only a table that is the whole function takes the bare name.
+        whole = node in widths and len(tables) == 1 and node.args[0].width == circuit.input_formats[0].bits
+        stem, width = name if whole else f"{name}_{text}", widths.get(node, node.width)
         words = [wrapped(word, width, False) for word in words_of(node).tolist()]
         digits = [f"{word:0{-(-width // 4)}x}" for word in words]
         files[f"{stem}.hex"] = "".join(f"{word}\n" for word in digits)

@@ -1,0 +1,55 @@
+"""How far a finished circuit is from its target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knotsmith.compiler.reference import Reference, Slack
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.report import decimate
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Errors are from the exact value clipped to the output range, over the codes in the domain."""
+
+    max_error_ulp: float
+    worst_x: float
+    rms_error_ulp: float
+    monotone: bool
+    checked: int  # input codes in the domain
+    saturated: int  # of those, the ones whose exact value is more than 1 ULP outside the output range
+    between_ulp: float | None  # for a ROM over real inputs: the worst error sampled across its cells
+    trace: list[list[float]]  # for a plot: x, the exact value, the output and the allowed error, thinned out
+
+
+def measure(reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None) -> Accuracy:
+    """`cells` is a ROM's `cell_values`."""
+    input, output = reference.input, reference.output
+    first, count = int(np.argmax(reference.cared)), int(reference.cared.sum())
+    rows = slice(first, first + count)
+    exact, outputs = reference.clipped(rows), outputs[rows]
+    error = outputs - exact
+    worst, steps = int(np.abs(error).argmax()), np.diff(outputs)
+    monotone = bool((steps >= 0).all() or (steps <= 0).all())
+    del steps
+    kept = decimate(error, bins=400)
+    trace = [input.decode(input.min_code + first + kept), output.decode(exact[kept]), output.decode(outputs[kept])]
+    between = None
+    if cells:
+        x, values = cells[0].ravel(), cells[1].ravel()
+        held = np.repeat(outputs, cells[0].shape[1])
+        between, kept = float(np.abs(held - values).max()), decimate(held - values, bins=600)
+        trace = [x[kept], output.decode(values[kept]), output.decode(held[kept])]
+    if slack:
+        trace.append(slack.at(exact[kept], output) * output.scale)
+    return Accuracy(
+        abs(float(error[worst])),
+        float(input.decode(input.min_code + first + worst)),
+        float(np.sqrt(error @ error / count)),
+        monotone,
+        count,
+        int(np.count_nonzero(np.abs(reference.values[rows] - exact) > 1)),
+        between,
+        [series.tolist() for series in trace],
+    )

@@ -1,0 +1,92 @@
+"""One table of the answers, each rounded whichever way makes the logic smaller."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from knotsmith.circuit import graph
+from knotsmith.circuit.graph import Node, width_of
+from knotsmith.compiler.corridor import Core, Corridor, Operand
+from knotsmith.compiler.cost import Device, Parts, add_unseen_table
+from knotsmith.compiler.diagram import anneal_choices
+from knotsmith.compiler.explore import Trial, Walk
+from knotsmith.core.arrays import Ints
+
+MAX_ADDRESS_BITS = 20
+_MAX_ANNEALED = 1 << 12  # words
+
+
+class Point(NamedTuple):
+    dropped: int  # low bits of the offset that the address leaves out; -1 for the exact position after a fold
+
+
+def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
+    def allowed(point: Point) -> Corridor:
+        return _padded(corridor) if point.dropped < 0 else corridor.coarsened(point.dropped)
+
+    def attempt(point: Point) -> Trial[Point] | None:
+        cells = allowed(point)
+        if not cells.is_open:
+            return None
+        parts, words = Parts(float), _greedy(cells)
+        # In logic, a table that seldom changes costs about as much as a short one.
+        length = len(words) if device.has_multiplier else min(len(words), 3 * np.count_nonzero(np.diff(words)) + 1)
+        add_unseen_table(parts, int(length), [width_of(int(words.min()), int(words.max()))], device, spread=0.45)
+        parts["sum"] += corridor.bits * (point.dropped < 0)
+        onward = [Point(point.dropped + 1)] if point.dropped < corridor.bits else []
+        return Trial((device.score(parts) + 0.1) * (1 + cells.bits / 100), iter(onward), partial(finish, point), point)
+
+    def finish(point: Point) -> Iterator[Core]:
+        cells = allowed(point)
+        words = _greedy(cells)
+        if 2 < len(words) <= _MAX_ANNEALED and not (corridor.direction or device.has_multiplier):
+            words = _annealed(words, cells, int(polish * min(200 * len(words), 150_000)))
+        count = len(corridor.low) if point.dropped < 0 else len(words)
+        yield Core("rom", f"{count:,} word{'s' * (count > 1)}", partial(_build, words, point.dropped))
+
+    dropped = corridor.bits - MAX_ADDRESS_BITS
+    return Walk(iter([Point(dropped if dropped >= 0 else -corridor.folded)]), attempt)
+
+
+def _annealed(words: Ints, cells: Corridor, steps: int) -> Ints:
+    """Each word may become a value next to its own, or a neighbour's, and never widens the table."""
+    least, most, addresses = int(words.min()), int(words.max()), np.arange(len(words))
+    nearby = np.stack([words, words - 1, words + 1, words[addresses ^ 1], words[addresses ^ 2]], axis=1)
+    nearby = np.clip(nearby, np.maximum(cells.low, least)[:, None], np.minimum(cells.high, most)[:, None])
+    groups, kept = np.nonzero(~np.tril(nearby[:, :, None] == nearby[:, None, :], -1).any(axis=2))
+    options = nearby[groups, kept]
+    return options[anneal_choices(addresses, options, groups, width_of(least, most), steps)]
+
+
+def _padded(corridor: Corridor) -> Corridor:
+    """A folded corridor's last position needs an address bit of its own; the other words under that bit repeat it."""
+    more = len(corridor.low) - 2
+    return Corridor(
+        np.pad(corridor.low, (0, more), "edge"), np.pad(corridor.high, (0, more), "edge"), corridor.direction
+    )
+
+
+def _greedy(corridor: Corridor) -> Ints:
+    """One value for each largest aligned block that allows it, as close to its parent block's as can be."""
+    levels = [(corridor.low, corridor.high)]
+    while len(levels[-1][0]) > 1:
+        low, high = levels[-1]
+        levels.append((np.maximum(low[::2], low[1::2]), np.minimum(high[::2], high[1::2])))
+    words = np.zeros(1, np.int64)
+    for low, high in reversed(levels):
+        words = np.repeat(words, len(low) // len(words))
+        words = np.where(low <= high, np.clip(words, low, high), words)
+    if corridor.direction:
+        words = corridor.direction * np.maximum.accumulate(corridor.direction * words)
+    return words
+
+
+def _build(words: Ints, dropped: int, operand: Operand) -> Node:
+    if dropped < 0:
+        word = graph.table(operand.position().named("magnitude"), words)
+    else:
+        address, in_order = operand.address(operand.bits - dropped)
+        word = graph.table(address, in_order(words))
+    return graph.add(word.named("word"), operand.carry)

@@ -1,0 +1,42 @@
+"""A ROM of a chosen size over a chosen range, whose words each serve a whole cell of real inputs."""
+
+import math
+
+import numpy as np
+
+from knotsmith.compiler.corridor import Corridor
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import InfeasibleError, InputError
+from knotsmith.core.format import Format
+from knotsmith.core.target import Target
+
+_POINTS = 65  # in each cell, both edges included
+
+
+def address_format(words: int, domain: tuple[float, float] | None) -> Format:
+    """The address is the cell's number: from the middle, in two's complement, if 2**n words lie evenly about 0."""
+    if domain is None or not math.isfinite(domain[1] - domain[0]):
+        raise InputError(f"words={words} needs a finite range to cover. Add a domain, such as domain=(-5, 5).")
+    low, high = domain
+    bits, step = max((words - 1).bit_length(), 2), (high - low) / words
+    if low == -high and words == 1 << bits:
+        return Format(bits, True, step)
+    return Format(bits, False, step, -low / step)
+
+
+def cell_values(target: Target, input: Format, output: Format, words: int) -> tuple[Floats, Floats]:
+    """Real inputs across each cell, and the clipped target there in output codes; both (words, points)."""
+    x = input.decode(input.codes()[:words, None] + np.linspace(0, 1 - 2.0**-30, _POINTS))
+    values = np.clip(target(x) / output.scale + output.zero_point, output.min_code, output.max_code)
+    if np.isnan(values).any():
+        raise InfeasibleError(
+            f"{target.name} is undefined at x = {x[np.isnan(values)][0]:g}. Choose a domain on which it is defined."
+        )
+    return x, values
+
+
+def cell_corridor(values: Floats, input: Format) -> Corridor:
+    """The middle of a cell's values gives it the least worst error. Addresses past the last word repeat it."""
+    words: Ints = np.rint((values.min(axis=1) + values.max(axis=1)) / 2).astype(np.int64)
+    words = np.pad(words, (0, (1 << input.bits) - len(words)), "edge")
+    return Corridor(words, words)

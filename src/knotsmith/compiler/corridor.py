@@ -1,0 +1,117 @@
+"""What an architecture is given, and what it gives back. It never sees the function, only the allowed codes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knotsmith.circuit import graph
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.core.arrays import Ints
+
+
+def roundest(low: int, high: int) -> int:
+    """Among the narrowest integers in the range, the one with the most trailing zeros: it tends to need least logic."""
+    if low <= 0 <= high:
+        return 0
+    low, high = (low, min(high, 2 * low - 1)) if low > 0 else (max(low, 2 * high + 1), high)
+    unshared = ((int(low) - 1) ^ int(high)).bit_length() - 1
+    return int(high) >> unshared << unshared
+
+
+@dataclass(frozen=True, eq=False)
+class Corridor:
+    """The output at position `i` may be any integer from `low[i]` to `high[i]`.
+
+    Positions are the input codes in ascending order, `2**bits` of them. After a symmetry fold they are distances
+    from the centre, and there is one more.
+    """
+
+    low: Ints
+    high: Ints
+    direction: int = 0  # 1 or -1 if the output must never fall, or never rise
+
+    def __post_init__(self) -> None:
+        # The compiled searches take one layout.
+        object.__setattr__(self, "low", np.ascontiguousarray(self.low))
+        object.__setattr__(self, "high", np.ascontiguousarray(self.high))
+
+    @property
+    def bits(self) -> int:
+        return len(self.low).bit_length() - 1
+
+    @property
+    def folded(self) -> bool:
+        return len(self.low) > 1 << self.bits
+
+    @property
+    def is_open(self) -> bool:
+        return bool((self.low <= self.high).all())
+
+    def coarsened(self, dropped: int) -> "Corridor":
+        """What is allowed without seeing the low `dropped` bits of the offset, or the side of a fold."""
+        low, high = self.low, self.high
+        if self.folded:
+            low, high = np.maximum(low[:-1], low[1:]), np.minimum(high[:-1], high[1:])
+        for _ in range(dropped):
+            low, high = np.maximum(low[::2], low[1::2]), np.minimum(high[::2], high[1::2])
+        return Corridor(low, high, self.direction)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """The signals that a core computes from.
+
+    The offset is the low `bits` bits of `code`, inverted where `flip` is set, and the corridor's position is
+    `offset + flip`. If `signed`, those bits are two's complement and the offset counts from the most negative.
+    A core adds the bit `carry` to its result, wherever that is cheapest.
+    """
+
+    code: Node
+    bits: int
+    signed: bool = False
+    flip: Node = field(default_factory=lambda: graph.constant(0))
+    carry: Node = field(default_factory=lambda: graph.constant(0))
+
+    def unflipped(self, start: int, size: int) -> Node:
+        """Bits of the offset before `flip` acts. A negative start pads with zeros."""
+        if start < 0:
+            return graph.shift(self.unflipped(0, size + start), -start)
+        if self.signed and size > 0 and start + size == self.bits:
+            top = graph.invert_bits(graph.bits(self.code, self.bits - 1), 1)
+            return graph.concatenate(top, graph.bits(self.code, start, size - 1), size - 1)
+        return graph.bits(self.code, start, size)
+
+    def flipped(self, value: Node, size: int) -> Node:
+        return graph.select(self.flip, graph.invert_bits(value, size), value)
+
+    def offset(self, start: int, size: int) -> Node:
+        return self.flipped(self.unflipped(start, size), size) if size > 0 else graph.constant(0)
+
+    def position(self) -> Node:
+        """`offset + flip`, one bit wider than the offset if there is a fold."""
+        if self.flip.op is Op.CONSTANT:
+            return self.unflipped(0, self.bits)
+        # Negating as ~(x - 1) lets the inversion share the adder's look-up tables.
+        lowered = graph.subtract(self.unflipped(0, self.bits), self.flip).named("lowered")
+        top = graph.bits(lowered, self.bits)
+        return graph.concatenate(top, self.flipped(graph.bits(lowered, 0, self.bits), self.bits), self.bits)
+
+    def address(self, size: int) -> tuple[Node, Callable[[Ints], Ints]]:
+        """The top `size` bits as a table's address, and how to put words that are in offset order into its order."""
+        if self.signed and size > 0:
+            return graph.bits(self.code, self.bits - size, size), lambda words: np.roll(words, 1 << (size - 1))
+        return self.offset(self.bits - size, size).named("address"), lambda words: words
+
+
+Build = Callable[[Operand], Node]
+
+
+@dataclass(frozen=True)
+class Core:
+    """One way to stay inside a corridor."""
+
+    architecture: str
+    summary: str
+    build: Build
+    starts: tuple[int, ...] = ()  # the position at which each segment starts

@@ -1,0 +1,183 @@
+"""The cost model: what a circuit is made of, and what each part costs on each kind of device."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.wiring import Bit, Wiring
+from knotsmith.compiler.diagram import census, columns
+
+# Amounts by name: see `parts_of`.
+Parts = defaultdict[str, float]
+
+_BLOCK_ADDRESS_BITS = 7  # a smaller table is not worth a block RAM
+
+
+@dataclass(frozen=True)
+class Device:
+    unit: str
+    prices: Mapping[str, float]
+    has_multiplier: bool = False
+    has_block_ram: bool = False
+    wants_speed: bool = False
+
+    def cost(self, parts: Parts) -> float:
+        return sum(price * parts[part] for part, price in self.prices.items())
+
+    def score(self, parts: Parts) -> float:
+        """What an architecture minimises. `level` is its own count of the look-up tables on its longest path."""
+        return self.cost(parts) * ((parts["level"] + 1) ** 3 if self.wants_speed else 1)
+
+
+# The first three are least-squares fits to Yosys: `benchmarks/calibrate.py` prints them.
+_LUT4 = {
+    "sum": 1,
+    "row": 1,
+    "multiple": 1,
+    "choice": 0.9,
+    "gate": 0.5,
+    "compare": 0.8,
+    "product": 2.6,
+    "leaf4": 1,
+    "branch4": 0.7,
+}
+_LUT6 = {
+    "sum": 1,
+    "row": 1,
+    "multiple": 0.5,
+    "choice": 0.5,
+    "gate": 0.3,
+    "compare": 0.4,
+    "product": 1.6,
+    "leaf6": 1,
+    "branch6": 0.3,
+}
+_GATES = {
+    "sum": 5,
+    "carry": 3,
+    "row": 6,
+    "multiple": 3,
+    "choice": 1.5,
+    "inversion": 1,
+    "gate": 1,
+    "compare": 2,
+    "product": 6,
+    "node": 1.5,
+}
+DEVICES = {
+    "lut4": Device("LUT4s", _LUT4),
+    "lut6": Device("LUT6s", _LUT6),
+    "asic": Device("gates", _GATES),
+    # A block is priced at about the logic that a small FPGA has for each one it offers, halved since it would idle.
+    "blocks": Device("LUT4 equivalents", {**_LUT4, "product": 0, "dsp": 60, "ram": 40}, True, True),
+    # Tables past 2 KB start to crowd a small cache, or a small flash.
+    "cpu": Device("operations", {"operation": 1, "byte": 1 / 1024, "excess_byte": 1 / 128}, True),
+}
+
+
+def parts_of(circuit: Circuit, device: Device) -> Parts:
+    """Count only the bits that something reads.
+
+    `sum`, `carry` and `row` are adder bits with a result, with only a carry, and under a condition. `multiple` is a bit
+    of a four-way choice, `choice` of a two-way one, and `inversion` of one that can share an adder's look-up table.
+    """
+    wiring, parts = Wiring(circuit), Parts(float)
+    read: Counter[tuple[Node | None, int]] = Counter()
+    for output in circuit.outputs:
+        read.update(bit[:2] for bit in wiring.bits(output, output.width))
+    inner: set[Node] = set()
+    tables: defaultdict[tuple[Bit, ...], list[np.ndarray]] = defaultdict(list)
+    for node in reversed(wiring.signals):
+        used = [place for place in range(node.width) if read[node, place]]
+        if not used or node.op is Op.INPUT:
+            continue
+        operands = wiring.operands(node)
+        parts["operation"] += 1 + sum(arg.op in (Op.SLICE, Op.SHIFT, Op.CONCATENATE) for arg in node.args)
+        if node.op is Op.TABLE:
+            assert node.words is not None
+            parts["byte"] += len(node.words) * word_bytes(node.width)
+            tables[tuple(operands[0])].append(columns(node.words, node.width)[used].astype(np.int8))
+        elif node.op is Op.MULTIPLY:
+            add_product(parts, len(operands[0]), len(operands[1]))
+        elif node.op in (Op.LESS, Op.EQUAL):
+            parts["compare"] += len(operands[0])
+        elif node.op in (Op.ADD, Op.SUBTRACT, Op.ADD_IF):
+            operands = [bits[: used[-1] + 1] for bits in operands]
+            first = max(
+                next((i for i, bit in enumerate(bits) if bit.signal or bit.inverted), len(bits))
+                for bits in operands[-2:]
+            )
+            if any(not any(bit.signal for bit in bits) for bits in operands[-2:]) and first >= used[-1]:
+                first += 1  # adding a constant to the top bit only inverts it
+            results = sum(place >= first for place in used)
+            parts["row" if node.op is Op.ADD_IF else "sum"] += results
+            parts["carry"] += max(used[-1] + 1 - first, 0) - results
+        else:
+            lanes = {tuple(bits[min(place, len(bits) - 1)] for bits in operands) for place in used}
+            operands = [list(bits) for bits in zip(*lanes, strict=True)]
+            nested = [arg for arg in node.args[1:] if arg.op is Op.SELECT and not arg.name]
+            if node.op is not Op.SELECT:
+                parts["gate"] += len(lanes)
+            elif len(nested) == 2:
+                inner.update(nested)
+                parts["multiple"] += len(lanes)
+            elif node not in inner:
+                for _, a, b in lanes:
+                    after_sum = a[:2] == b[:2] and a.signal is not None and a.signal.op in (Op.ADD, Op.SUBTRACT)
+                    parts["inversion" if after_sum else "choice"] += bool(a.signal or b.signal) and a != b
+        read.update(bit[:2] for bits in operands for bit in bits)
+    for address, group in tables.items():
+        _add_table(parts, np.vstack(group), len(address), device)
+    parts["excess_byte"] = max(parts["byte"] - 2000, 0)
+    return parts
+
+
+def word_bytes(width: int) -> int:
+    return 1 << max((width - 1).bit_length() - 3, 0)
+
+
+def add_product(parts: Parts, a_bits: int, b_bits: int) -> None:
+    parts["product"] += a_bits * b_bits
+    parts["dsp"] += math.ceil(a_bits / 16) * math.ceil(b_bits / 16)
+
+
+def add_unseen_table(parts: Parts, words: int, widths: list[int], device: Device, spread: float = 1) -> None:
+    """A quick guess at tables that share an address, for searches that cannot afford to build them.
+
+    `spread` is the share of the bits that look random, and is lower in a table of closely spaced values.
+    """
+    bits, width = max(words - 1, 0).bit_length(), sum(widths) * (words > 1)
+    parts["byte"] += sum(map(word_bytes, widths)) << bits
+    parts["excess_byte"] = max(parts["byte"] - 2000, 0)
+    parts["operation"] += len(widths)
+    parts["level"] += 1 + 0.9 * max(bits - 4, 0)
+    if device.has_block_ram and bits >= _BLOCK_ADDRESS_BITS:
+        parts["ram"] += _blocks(bits, width)
+        return
+    for inputs in (4, 6):
+        # The high bits of a smooth table repeat themselves.
+        leaves = math.ceil(words / 2**inputs)
+        parts[f"leaf{inputs}"] += spread * width * leaves**0.85
+        parts[f"branch{inputs}"] += spread * width * max(leaves - 1, 0) ** 0.85
+    parts["node"] += spread * width * words**0.85 * 0.3
+
+
+def _add_table(parts: Parts, bit_columns: np.ndarray, address_bits: int, device: Device) -> None:
+    if device.has_block_ram and address_bits >= _BLOCK_ADDRESS_BITS:
+        parts["ram"] += _blocks(address_bits, len(bit_columns))
+        return
+    nodes, functions = census(bit_columns.astype(np.int64))
+    parts["node"] += sum(nodes)
+    for inputs in (4, 6):
+        parts[f"leaf{inputs}"] += functions[min(inputs, address_bits)]
+        parts[f"branch{inputs}"] += sum(nodes[inputs + 1 :])
+
+
+def _blocks(address_bits: int, width: int) -> int:
+    """4 Kbit blocks, each at most 16 bits wide."""
+    return max(math.ceil(width / 16), math.ceil((width << address_bits) / 4096))

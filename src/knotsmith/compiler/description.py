@@ -1,0 +1,218 @@
+"""A design in words, as JSON fields and as a page."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from knotsmith import report
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.diagram import diagram
+from knotsmith.compiler.accuracy import Accuracy
+from knotsmith.compiler.request import Request
+from knotsmith.core.format import Format
+from knotsmith.report import Facts, Picture, Section, Table
+from knotsmith.tools import Synthesis, Verification
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A candidate. `cost` and `delay_ns` are the models' estimates, and `measured` is a count from Yosys."""
+
+    architecture: str
+    reductions: tuple[str, ...]
+    summary: str
+    cost: float
+    delay_ns: float
+    measured: int | None
+
+    def __str__(self) -> str:
+        return f"{self.architecture}, {self.summary}" + (
+            f", after {', '.join(self.reductions)}" if self.reductions else ""
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """Everything about a design but its graph. The winner is `candidates[0]`."""
+
+    target: str
+    request: Request
+    errors: Accuracy
+    candidates: tuple[Entry, ...]
+    boundaries: tuple[int, ...]  # the input codes at which segments start
+    command: str  # empty where no command can name the target or the formats
+
+    @property
+    def name(self) -> str:
+        return self.request.name
+
+    @property
+    def input(self) -> Format:
+        return self.request.input
+
+    @property
+    def output(self) -> Format:
+        return self.request.output
+
+    @property
+    def architecture(self) -> str:
+        return self.candidates[0].architecture
+
+    @property
+    def max_error_ulp(self) -> float:
+        return self.errors.max_error_ulp
+
+    @property
+    def monotone(self) -> bool:
+        return self.errors.monotone
+
+    @property
+    def reason(self) -> str:
+        """Why the winner won."""
+        best, unit = self.candidates[0], self.request.priced.unit
+        size = (
+            f"{best.measured:,} {unit} by Yosys"
+            if best.measured is not None
+            else f"an estimated {best.cost:,.0f} {unit}"
+        )
+        timed = self.request.priced.wants_speed
+        text = f"The {'fastest' if timed else 'smallest'} found: {size}{f' and {best.delay_ns:g} ns' * (self.request.device != 'cpu')}."
+        rival = next((entry for entry in self.candidates if entry.architecture != best.architecture), None)
+        if rival:
+            text += f" The best of another architecture, {rival.architecture}, is estimated at {rival.cost:,.0f}"
+            text += f" and {rival.delay_ns:g} ns." if self.request.device != "cpu" else "."
+        return text
+
+    def _worst(self) -> str:
+        # Rounded down, so that an error just under the bound never reads as the bound itself.
+        return f"{np.floor(self.max_error_ulp * 1000) / 1000:g} ULP at x = {self.errors.worst_x:.9g}"
+
+    def header(self) -> list[str]:
+        """The opening comment of each source file."""
+        checked = f"all {self.errors.checked:,} inputs{' in the domain' * self._has_dont_cares} checked"
+        first = f"{self.target}: {self.input} -> {self.output}, worst error {self._worst()}, {checked}"
+        return [first, *filter(None, [self.command]), str(self.candidates[0]), *self.caveats()]
+
+    @property
+    def _has_dont_cares(self) -> bool:
+        return self.errors.checked < 1 << self.input.bits
+
+    def caveats(self) -> Iterator[str]:
+        errors, request = self.errors, self.request
+        if errors.between_ulp is not None and request.domain:
+            yield (
+                f"The address is floor((x - {float(self.input.decode(0)):.9g}) / {self.input.scale:.9g}). The worst error "
+                f"is {errors.max_error_ulp * self.output.scale:.3g} on the addresses and "
+                f"{errors.between_ulp * self.output.scale:.3g} between them (sampled)."
+            )
+        elif self._has_dont_cares and request.domain:
+            yield (
+                f"The {(1 << self.input.bits) - errors.checked:,} codes outside [{request.domain[0]:g}, "
+                f"{request.domain[1]:g}] are don't-cares: their outputs are arbitrary."
+            )
+        if errors.saturated:
+            yield f"The output saturates on {errors.saturated:,} codes, where the function leaves the range of {self.output}."
+
+    def verdict(self) -> str:
+        return (
+            f"{self.target} from {self.input} to {self.output} is {self.request.accuracy} on all "
+            f"{self.errors.checked:,} input codes{' in the domain' * self._has_dont_cares}: the worst error is "
+            f"{self._worst()}. The output is {'' if self.monotone else 'not '}monotone."
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([self.verdict(), *self.caveats(), f"Architecture: {self.candidates[0]}.", self.reason])
+
+    def fields(self) -> dict[str, Any]:
+        """The summary that `--json` prints and design.json starts with."""
+        errors, scale = self.errors, self.output.scale
+        return {
+            "name": self.name,
+            "target": self.target,
+            "input": str(self.input),
+            "output": str(self.output),
+            "stages": self.request.stages,
+            "accuracy": self.request.accuracy,
+            "max_error_ulp": errors.max_error_ulp,
+            "max_error": errors.max_error_ulp * scale,
+            "max_error_between_addresses": errors.between_ulp and errors.between_ulp * scale,
+            "worst_x": errors.worst_x,
+            "inputs_checked": errors.checked,
+            "dont_cares": (1 << self.input.bits) - errors.checked,
+            "saturated": errors.saturated,
+            "monotone": errors.monotone,
+            "architecture": self.architecture,
+            "cost": self.candidates[0].cost,
+            "cost_unit": self.request.priced.unit,
+            "reason": self.reason,
+            "candidates": [asdict(entry) for entry in self.candidates],
+            "command": self.command,
+        }
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the function above its error, with a dot where each segment starts."""
+        x, exact, output, *allowed = map(np.array, self.errors.trace)
+        marks = self.input.decode(self.boundaries)
+        return report.error_figure(
+            x,
+            exact,
+            output,
+            *allowed,
+            unit=self.output.scale,
+            error_label="error in ULP",
+            labels=(self.target, "circuit"),
+            breakpoints=marks[(x[0] <= marks) & (marks <= x[-1])],
+        )
+
+    def card(self) -> str:
+        """For a notebook."""
+        return "".join(f"<p>{escape(line)}</p>" for line in str(self).splitlines()) + report.to_svg(self.plot())
+
+    def page(self, circuit: Circuit, verification: Verification | None, synthesis: Synthesis | None) -> str:
+        best, unit = self.candidates[0], self.request.priced.unit
+        headline: dict[str, object] = {
+            "Worst error (ULP)": self._worst().split()[0],
+            "Inputs checked": self.errors.checked,
+        }
+        headline |= synthesis.facts() if synthesis else {f"Estimated {unit}": round(best.cost)}
+        headline |= {"Latency (clocks)": self.request.stages} if self.request.stages else {}
+        checks = {
+            "Against the target": f"every input code; root mean square error {self.errors.rms_error_ulp:.3f} ULP",
+            "Simulation": str(verification or "not run: add --verify, or use the test benches"),
+            "Synthesis": str(synthesis or "not run: add --synthesize"),
+        }
+        rows = [
+            (e.architecture, e.summary, ", ".join(e.reductions) or None, round(e.cost), e.measured, e.delay_ns)
+            for e in self.candidates
+        ]
+        columns = ("Architecture", "Size", "Reductions", f"{unit}, estimated", "By Yosys", "Delay (ns), estimated")
+        sections = [
+            Section("Function and error", [*self.caveats(), Picture(report.to_svg(self.plot()))]),
+            Section("Checks", [Facts(checks)]),
+            Section("Circuit", [f"{str(best).capitalize()}.", Picture(diagram(circuit))]),
+            Section("Candidates", [self.reason, Picture(self._trade_off()), Table(columns, rows, highlight=[0])]),
+        ]
+        if len(self.boundaries) > 1:
+            starts = np.array(self.boundaries)
+            table = zip(
+                starts.tolist(), self.input.decode(starts).tolist(), [*np.diff(starts).tolist(), None], strict=True
+            )
+            sections.append(Section("Segments", [Table(("First code", "x", "Codes"), list(table))]))
+        return report.page(self.name, self.verdict(), sections, headline=headline, command=self.command)
+
+    def _trade_off(self) -> str:
+        with report.canvas(height=3) as (figure, (axes,)):
+            for architecture in dict.fromkeys(entry.architecture for entry in self.candidates):
+                points = [(e.cost, e.delay_ns) for e in self.candidates if e.architecture == architecture]
+                axes.scatter(*zip(*points, strict=True), s=22, label=architecture)
+            best = self.candidates[0]
+            axes.scatter(best.cost, best.delay_ns, s=140, facecolors="none", edgecolors="black", label="chosen")
+            axes.set(xlabel=f"estimated {self.request.priced.unit}", ylabel="estimated delay (ns)", xlim=0, ylim=0)
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        return report.to_svg(figure)

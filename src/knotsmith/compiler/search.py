@@ -1,0 +1,176 @@
+"""The search among reductions and architectures: short walks for all, long ones for the best, then a check."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from knotsmith.circuit import graph
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.evaluate import evaluate, tighten
+from knotsmith.circuit.timing import delay
+from knotsmith.compiler.architectures import multipartite, polynomial, rom
+from knotsmith.compiler.corridor import Core, Corridor, Operand
+from knotsmith.compiler.cost import Device, Parts, parts_of
+from knotsmith.compiler.explore import Exploration
+from knotsmith.compiler.reductions import Problem, problems
+from knotsmith.core.arrays import Ints
+from knotsmith.core.errors import InfeasibleError
+from knotsmith.core.format import Format
+
+# Each takes a corridor, a device and how long to polish its tables.
+ARCHITECTURES: dict[str, Callable[[Corridor, Device, float], Exploration]] = {
+    "rom": rom.explore,
+    "multipartite": multipartite.explore,
+    **{name: partial(polynomial.explore, degree=degree) for degree, name in polynomial.NAMES.items()},
+}
+# The textbook designs, for comparison: never chosen unless asked for by name.
+PLAIN = {
+    f"plain-{name}": partial(polynomial.explore, degree=degree, plain=True) for degree, name in polynomial.NAMES.items()
+}
+
+_PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' worth of codes
+_SPEED_PREMIUM = 4  # times the least area that speed may cost
+
+
+@dataclass(frozen=True)
+class Effort:
+    """All counts, never times, so that the result does not depend on the machine."""
+
+    rounds: tuple[tuple[int, int], ...]  # for each: the walks that go on, and the trials that each gets
+    finalists: int  # trials to finish from each walk of the last round
+    polish: float  # scales the annealing of tables
+
+
+EFFORTS = {
+    "quick": Effort(((99, 12), (2, 100)), 1, 0.15),
+    "normal": Effort(((99, 50), (6, 200), (3, 900)), 4, 1.0),
+    "high": Effort(((99, 100), (10, 400), (5, 3000)), 8, 3.0),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A finished circuit. `cost` is in the device's unit and `delay` in ns on an iCE40 HX; both are estimates."""
+
+    architecture: str
+    reductions: tuple[str, ...]
+    summary: str
+    cost: float
+    delay: float
+    circuit: Circuit
+    boundaries: tuple[int, ...] = ()  # the input codes at which segments start
+    measured: int | None = None  # cells after synthesis
+
+
+@dataclass(frozen=True)
+class Job:
+    input: Format
+    output: Format
+    architectures: Sequence[str]
+    device: Device
+    effort: Effort
+    reductions: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    problem: Problem
+    name: str
+    walk: Exploration
+    overhead: float
+
+    @property
+    def cost(self) -> float:
+        return self.walk.cost + self.overhead
+
+
+def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
+    """Circuits for the corridor, the best first. None has been checked yet."""
+    # Wide inputs make every trial dearer and every array larger.
+    thrift = 1 + max(job.input.bits - 16, 0) / 2
+    (_, opening), *later = job.effort.rounds
+    entries: list[_Entry] = []
+    for problem in problems(corridor, job.output) if job.reductions else [Problem(corridor)]:
+        overhead = job.device.cost(Parts(float, choice=problem.overhead, operation=3 * len(problem.steps)))
+        for name in _worth_trying(job, problem.corridor):
+            walk = (ARCHITECTURES | PLAIN)[name](problem.corridor, job.device, job.effort.polish)
+            walk.advance(opening)
+            entries.append(_Entry(problem, name, walk, overhead))
+        entries = _best(entries, later[0][0] if thrift < 3 else 3, per_architecture=thrift < 3)
+        advance()
+    leaders = entries
+    for survivors, trials in later:
+        leaders = _best(leaders, survivors, per_architecture=False)
+        for entry in leaders:
+            entry.walk.advance(int(trials / thrift))
+            advance()
+    found = []
+    least = min((entry.cost for entry in entries), default=0)
+    for entry in entries:
+        # A ROM's estimate is the roughest, and a small one is quick to finish.
+        if entry.cost <= least * (3 if job.effort.finalists > 1 else 1.2) + 30 * (entry.name == "rom"):
+            close = entry in leaders and entry.cost <= least * 1.15
+            cores = entry.walk.cores(max(int(job.effort.finalists / thrift), 1) if close else 1)
+            found += [candidate for core in cores for candidate in _finished(entry.problem, core, job)]
+            advance()
+    limit = _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 20
+    return sorted(found, key=lambda candidate: (candidate.cost > limit, merit(candidate, job.device)))
+
+
+def _worth_trying(job: Job, corridor: Corridor) -> list[str]:
+    if len(job.architectures) == 1:
+        return list(job.architectures)
+    # Past 14 bits multipartite tables are far larger than a polynomial, and slow to solve.
+    hopeless = {"multipartite": corridor.bits > 14, "quadratic": corridor.bits < 5, "cubic": corridor.bits < 9}
+    return [name for name in job.architectures if not hopeless.get(name)]
+
+
+def _best(entries: list[_Entry], count: int, *, per_architecture: bool) -> list[_Entry]:
+    """The cheapest walks; `per_architecture` also keeps each architecture's best, and every ROM."""
+    working = sorted((entry for entry in entries if entry.cost < np.inf), key=lambda entry: entry.cost)
+    firsts = {entry.name: entry for entry in reversed(working)}
+    return [
+        entry
+        for place, entry in enumerate(working)
+        if place < count or (per_architecture and (firsts[entry.name] is entry or entry.name == "rom"))
+    ]
+
+
+def _finished(problem: Problem, core: Core, job: Job) -> Iterator[Candidate]:
+    x = graph.port(job.input)
+    try:
+        y = problem.around(core.build)(Operand(x, job.input.bits, job.input.signed))
+    except InfeasibleError:  # wider than the evaluator's integers
+        return
+    circuit = Circuit((x,), (y,), (job.input,), (job.output,))
+    starts = np.array(core.starts, np.int64) + problem.origin + job.input.min_code
+    if problem.corridor.folded:
+        starts = np.union1d(starts, job.input.min_code + job.input.max_code + 1 - starts)
+    sized = tighten(circuit, _probes(job.input, starts))
+    cost = job.device.cost(parts_of(sized, job.device))
+    yield Candidate(core.architecture, problem.steps, core.summary, cost, delay(sized), circuit, tuple(starts.tolist()))
+
+
+def _probes(form: Format, starts: Ints) -> Ints:
+    """Evenly spread codes, and both sides of every boundary, where most signals reach their extremes."""
+    even = np.arange(form.min_code, form.max_code + 1, (1 << max(form.bits - _PROBE_BITS, 0)) | 1)
+    return np.clip(np.concatenate([even, starts, starts - 1, [form.max_code]]), form.min_code, form.max_code)
+
+
+def merit(candidate: Candidate, device: Device) -> float:
+    """Lower is better. A tenth of the delay is worth half a percent of the area, and the other way round for speed."""
+    area = 1 + len(candidate.reductions) / 10 + (candidate.cost if candidate.measured is None else candidate.measured)
+    return candidate.delay * area**0.05 if device.wants_speed else area * candidate.delay**0.05
+
+
+def checked(candidate: Candidate, corridor: Corridor) -> tuple[Candidate, Ints] | None:
+    """With exact ranges, and its output for every code, if each of those is inside the corridor."""
+    circuit = tighten(candidate.circuit)
+    outputs = evaluate(circuit, circuit.input_formats[0].codes()[:, None])[:, 0]
+    if ((outputs < corridor.low) | (outputs > corridor.high)).any():
+        return None
+    if corridor.direction and (corridor.direction * np.diff(outputs) < 0).any():
+        return None
+    return replace(candidate, circuit=circuit), outputs

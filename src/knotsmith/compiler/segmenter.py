@@ -1,0 +1,238 @@
+"""The exact integer search: power-of-two segments, each with coefficients that pass through the real datapath."""
+
+import numpy as np
+from numba import njit
+
+from knotsmith.compiler.minimax import MAX_DEGREE, deepest
+from knotsmith.core.arrays import Floats, Ints
+
+# Columns of a multiplier row: its digit is `((t >> PLACE & MASK) + HALVED >> HALVED) - BIAS`.
+PLACE, MASK, HALVED, BIAS, SHIFT, DROPPED = range(6)
+# Columns of a Horner stage, which gives `(coefficient << LIFT) + (product << PRODUCT_LIFT)` with FRACTION fraction bits.
+ROWS, RESOLUTION, LIFT, PRODUCT_LIFT, FRACTION, LIMIT = range(6)
+# Columns of a coefficient set for a segment of `2**SIZE` offsets. The coefficients follow in ascending powers, and c0
+# may be anything from its own value to MOST.
+START, SIZE, MOST, COEFFICIENTS = range(4)
+
+_SLOTS = 1 << 13
+_HUGE = 1 << 62
+
+
+def new_cache() -> Floats:
+    """Real fits do not depend on the datapath, so one corridor's are kept from search to search."""
+    return np.zeros((_SLOTS, MAX_DEGREE + 3))
+
+
+@njit(cache=True)
+def segment(
+    low: Ints,
+    high: Ints,
+    direction: int,
+    rows: Ints,
+    stages: Ints,
+    shape: tuple[int, int, int, int, int, int],
+    pivot: float,
+    drift: Floats,
+    cache: Floats,
+    found: Ints,
+) -> int:
+    """Fill `found` from left to right, halving any segment that fails. Returns the rows used, or -1 if it runs out.
+
+    `shape` is the bits of t, the least and greatest size that t can be aligned to, the coefficient sets to try on a
+    segment and to keep for it, and the most offsets to check in one. `drift` is the mean error that each stage adds: a constant, and a
+    multiple of the next coefficient.
+    """
+    digits, least, greatest, tries, keep, checked = shape
+    bits = 0
+    while 2 << bits <= len(low):
+        bits += 1
+    folded = len(low) - (1 << bits)
+    degree, count, start, size = len(stages) - 1, 0, 0, bits
+    real, ends = np.zeros(MAX_DEGREE + 1), np.full(2, -_HUGE)
+    while start < 1 << bits:
+        if count == len(found):
+            return -1
+        aligned = min(max(size, least), greatest)
+        frame = (start, size, aligned, digits, folded, checked, direction)
+        sets, fits = found[count : count + keep], 0
+        # A constant is tried first: it suits any size, and its zeros cost least.
+        for usable in (0, degree if size == aligned else min(degree, 1)):
+            if fits or (usable and size > greatest):
+                break
+            fit = _real_fit(low, high, start, size, folded, usable, cache)
+            if fit[-1] < 0:
+                continue
+            # Re-expand around the pivot, in units of the aligned size.
+            scale = 2.0 ** (aligned - size)
+            for k in range(MAX_DEGREE + 1):
+                real[k] = fit[k] * scale**k
+            centre = pivot * scale - (start & ((1 << aligned) - 1)) / 2.0**size
+            for first in range(MAX_DEGREE):
+                for k in range(MAX_DEGREE - 1, first - 1, -1):
+                    real[k] += real[k + 1] * centre / scale
+            middle = (0.5 - centre) / scale
+            fits = _search(
+                low, high, rows, stages, frame, real, drift, middle, fit[-1], tries * min(usable, 1), ends, sets
+            )
+            if usable == degree:
+                break
+        if fits:
+            for row in range(fits):
+                sets[row, START], sets[row, SIZE] = start, size
+            count += fits
+            start += 1 << size
+            while size < bits and start & ((2 << size) - 1) == 0:
+                size += 1
+        elif size == 0:
+            return -1
+        else:
+            size -= 1
+    return count
+
+
+@njit(cache=True)
+def _real_fit(low: Ints, high: Ints, start: int, size: int, folded: int, degree: int, cache: Floats) -> Floats:
+    key = ((start << 1 | 1 << size) << 2) + degree
+    slot = cache[(key * 0x9E3779B1 >> 20) % _SLOTS]
+    if slot[0] != key:
+        slot[0] = key
+        deepest(low, high, start, (1 << size) + folded, 2.0**size, degree, slot[1:])
+    return slot[1:]
+
+
+Frame = tuple[int, int, int, int, int, int, int]
+
+
+@njit(cache=True)
+def _search(
+    low: Ints,
+    high: Ints,
+    rows: Ints,
+    stages: Ints,
+    frame: Frame,
+    real: Floats,
+    drift: Floats,
+    middle: float,
+    margin: float,
+    tries: int,
+    ends: Ints,
+    sets: Ints,
+) -> int:
+    """Count the sets that pass, trying outward from the real coefficients; with no `tries`, only zeros."""
+    degree, width = len(stages) - 1, 2.0 ** (frame[1] - frame[2])
+    suspects = np.zeros(4, np.int64)
+    sets[0] = 0
+    if tries == 0:
+        return int(_passes(low, high, rows, stages, frame, suspects, ends, sets[0]))
+    # How far each coefficient can move before the best correction by the lower ones leaves the corridor.
+    radius, total = np.zeros(MAX_DEGREE + 1, np.int64), 1
+    for k in range(1, degree + 1):
+        step = 2.0 ** (1 - 2 * k - stages[k, RESOLUTION]) * width**k
+        radius[k] = min(int(margin / step + 1.5), tries)
+        total *= 2 * radius[k] + 1
+    while total > tries and radius.max() > 1:
+        k = np.argmax(radius)
+        total = total // (2 * radius[k] + 1) * (2 * (radius[k] * 2 // 3) + 1)
+        radius[k] = radius[k] * 2 // 3
+    wanted, fits = np.empty(MAX_DEGREE + 1), 0
+    for attempt in range(total):
+        chosen = sets[fits, COEFFICIENTS:]
+        for k in range(MAX_DEGREE + 1):
+            wanted[k] = real[k]
+        place, usable = total, True
+        for k in range(degree, 0, -1):
+            place //= 2 * radius[k] + 1
+            turn = attempt // place % (2 * radius[k] + 1)
+            unit = 2.0 ** -stages[k, RESOLUTION]
+            ideal = (wanted[k] - drift[k, 0] - drift[k, 1] * real[min(k + 1, MAX_DEGREE)]) / unit
+            if not abs(ideal) < 2.0**52:
+                return 0
+            nearest = int(np.floor(ideal + 0.5))
+            chosen[k] = nearest + (turn + 1) // 2 * (1 if (turn & 1 == 1) == (ideal > nearest) else -1)
+            usable = usable and -stages[k, LIMIT] <= chosen[k] < stages[k, LIMIT]
+            # Spread the rounding error as a Chebyshev polynomial over the segment.
+            error = (chosen[k] - ideal) * unit
+            if k == 3:
+                wanted[2] -= error * 3 * middle
+                wanted[1] += error * (3 * middle**2 - 3 * width**2 / 16)
+            elif k == 2:
+                wanted[1] -= error * 2 * middle
+        if usable and _passes(low, high, rows, stages, frame, suspects, ends, sets[fits]):
+            fits += 1
+            if fits == len(sets):
+                break
+    return fits
+
+
+@njit(cache=True, inline="always")
+def _product(rows: Ints, stages: Ints, frame: Frame, offset: int, flip: int, coefficients: Ints) -> int:
+    """All of the polynomial but its constant, at stage 0's scale. `datapath.py` builds the same thing as a graph."""
+    aligned, digits = frame[2], frame[3]
+    t = ((((offset + flip) << digits) - flip) >> aligned) & ((1 << digits) - 1)
+    total = 0
+    for stage in range(len(stages) - 2, -1, -1):
+        factor = (coefficients[stage + 1] << stages[stage + 1, LIFT]) + total
+        total = 0
+        for row in range(stages[stage, ROWS]):
+            halved = rows[stage, row, HALVED]
+            digit = (((t >> rows[stage, row, PLACE] & rows[stage, row, MASK]) + halved) >> halved) - rows[
+                stage, row, BIAS
+            ]
+            part, amount = digit * factor + (digit >> 63), rows[stage, row, SHIFT]
+            total = (total >> rows[stage, row, DROPPED]) + (part << amount if amount > 0 else part >> -amount)
+        amount = stages[stage, PRODUCT_LIFT]
+        total = total << amount if amount > 0 else total >> -amount
+    return total
+
+
+@njit(cache=True)
+def _passes(
+    low: Ints, high: Ints, rows: Ints, stages: Ints, frame: Frame, suspects: Ints, ends: Ints, found: Ints
+) -> bool:
+    """Whether some constant keeps every offset of the segment in the corridor; if so their range goes into `found`."""
+    chosen = found[COEFFICIENTS:]
+    start, size, _, _, folded, checked, direction = frame
+    lift, fraction = stages[0, LIFT], stages[0, FRACTION]
+    least, most, floor_at, ceiling_at = -_HUGE, _HUGE, 0, 0
+    # The points that ruled out earlier sets come first, then all in a scattered order, so most sets fail at once.
+    points = 1 << (size + folded)
+    stride = int(points * 0.6180339887) | 1
+    for visit in range(-len(suspects), min(points, checked)):
+        point = suspects[visit + len(suspects)] if visit < 0 else (visit * stride - 1) & (points - 1)
+        offset, flip = start + (point >> folded), point & folded
+        product = _product(rows, stages, frame, offset, flip, chosen)
+        floor = -((product - (low[offset + flip] << fraction)) >> lift)
+        ceiling = (((high[offset + flip] + 1) << fraction) - 1 - product) >> lift
+        if floor > least:
+            least, floor_at = floor, point
+        if ceiling < most:
+            most, ceiling_at = ceiling, point
+        if least > most:
+            if visit >= 0:
+                suspects[2], suspects[3], suspects[0], suspects[1] = suspects[0], suspects[1], floor_at, ceiling_at
+            return False
+    if direction == 0:
+        chosen[0], found[MOST] = least, most
+        return True
+    # Staying on the side where the next segment starts from leaves it the most room.
+    for step in range(min(most - least + 1, 8)):
+        chosen[0] = found[MOST] = least + step if direction > 0 else most - step
+        if _is_monotone(rows, stages, frame, ends, chosen):
+            return True
+    return False
+
+
+@njit(cache=True)
+def _is_monotone(rows: Ints, stages: Ints, frame: Frame, ends: Ints, chosen: Ints) -> bool:
+    """`ends` holds the last output so far on each side of the fold, times the direction; success updates it."""
+    start, size, _, _, folded, _, direction = frame
+    right, left = ends[0], ends[1]
+    for offset in range(start, start + (1 << size)):
+        for flip in range(folded + 1):
+            total = (chosen[0] << stages[0, LIFT]) + _product(rows, stages, frame, offset, flip, chosen)
+            value = direction * (total >> stages[0, FRACTION])
+            if value < (left if flip else right):
+                return False
+            right, left = (right, value) if flip else (value, left)
+    ends[0], ends[1] = right, left
+    return True
