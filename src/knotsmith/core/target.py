@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @runtime_checkable
 class Target(Protocol):
-    """A real function of one variable."""
+    """A real function of one variable. One that is defined only on a range also has `domain`, its two ends."""
 
     @property
     def name(self) -> str:
@@ -20,7 +20,11 @@ class Target(Protocol):
         """Float values: NaN where undefined, infinite at a pole, and never a warning."""
 
     def rounding_error(self, x: Floats) -> Floats:
-        """A bound on how far each float value lies from the exact one; 0 for a black box, whose floats are all it has."""
+        """A bound on how far each float value lies from the exact one.
+
+        It is 0 for a black box, whose floats are all it has, and at a true pole or a truly undefined point.
+        It is infinite where floats say nothing, as after an overflow: ask `ball` there.
+        """
 
     def ball(self, x: "arb") -> "arb | None":
         """An enclosure over the ball `x` at the working precision; None for a black box."""

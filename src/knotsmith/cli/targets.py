@@ -1,0 +1,73 @@
+"""A command-line word as a target: a catalogue name, else an existing path, else a formula."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from knotsmith.core.errors import InputError
+
+if TYPE_CHECKING:
+    from knotsmith.core.target import Target
+
+Word = Annotated[
+    str,
+    Parameter(
+        help="A name such as gelu, a formula in x, a CSV of samples, a saved curve or a run folder.",
+        allow_leading_hyphen=True,
+    ),
+]
+Activation = Annotated[str | None, Parameter(help="For a run folder: the learned curve, as LAYER:CHANNEL.")]
+Columns = Annotated[tuple[str, str] | None, Parameter(help="For a file of samples: the x and the y column.")]
+Decimal = Annotated[str | None, Parameter(help="For a file of samples: its decimal mark, a dot or a comma.")]
+
+
+def read_target(
+    word: str, *, activation: str | None = None, columns: tuple[str, str] | None = None, decimal: str | None = None
+) -> "Target":
+    from knotsmith.functions import Curve, Samples, as_target, canonical_name
+
+    path = Path(word)
+    # A path option settles it for a folder or file that shares a function's name.
+    named = canonical_name(word) and not (activation or columns)
+    exists = not named and os.path.exists(word)  # noqa: PTH110 (Path.exists raises on a long formula)
+    is_run = exists and path.is_dir()
+    is_table = exists and not is_run and path.suffix.lower() != ".json"
+    if not exists and not named and _looks_like_a_path(word):
+        raise InputError(f"{word} does not exist. Check the path, or give a function's name or a formula in x.")
+    if activation is not None and not is_run:
+        raise InputError(f"--activation picks a curve from a run folder, and {word!r} is not one. Check the path.")
+    if (columns or decimal) and not is_table:
+        raise InputError(f"--columns and --decimal apply to a file of samples, and {word!r} is not one. Drop them.")
+
+    if is_run:
+        from knotsmith.training.run import load_run
+
+        run = load_run(path)
+        if activation is None:
+            raise InputError(f"{word} is a trained run. Pick one of its curves with --activation, such as 0:0.")
+        return Curve(run.curve(activation), f"{path.resolve().name} {activation}")
+    if is_table:
+        from knotsmith.tables import read_samples
+
+        samples = read_samples(path, columns=columns, decimal=decimal)
+        for note in samples.notes:
+            print(f"note: {note}", file=sys.stderr)
+        return Samples.sorted(samples.x, samples.y, path.name)
+    if exists:
+        from knotsmith.fitting import load
+
+        return Curve(load(path), path.name)
+    return as_target(word)
+
+
+def _looks_like_a_path(word: str) -> bool:
+    """An extension, or a slash that cannot be a division."""
+    if re.search(r"\.[A-Za-z]\w{1,7}$", word) and not word.lower().endswith(".pi"):
+        return True
+    parts = re.split(r"[/\\]", word)
+    plain = re.fullmatch(r"[\w.~:/\\ -]+", word) and len(parts) > 1
+    return bool(plain) and not all(re.fullmatch(r"(?i)(x|pi|e|[\d. -])+", part) and part.strip(".") for part in parts)

@@ -1,0 +1,97 @@
+"""The named functions. Each is one formula over the primitives, so floats, balls and proofs cannot drift apart."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from knotsmith.functions.primitives import PRIMITIVES
+
+
+@dataclass(frozen=True)
+class Entry:
+    formula: str
+    # In the order that positional arguments take, after x.
+    defaults: Mapping[str, float] = field(default_factory=dict)
+
+
+_SHIFT = {"gain": 1.0, "center": 0.0}
+
+CATALOGUE = {
+    "sigmoid": Entry("logistic(gain*(x - center))", _SHIFT),
+    "bipolar_sigmoid": Entry("tanh(gain*(x - center)/2)", _SHIFT),
+    "tanh": Entry("tanh(gain*(x - center))", _SHIFT),
+    "linear": Entry("gain*(x - center)", _SHIFT),
+    "linear_threshold": Entry("min(max(gain*(x - center), 0), 1)", _SHIFT),
+    "hard_clip": Entry("min(max(x, low), high)", {"low": -1.0, "high": 1.0}),
+    "step": Entry("x >= center", {"center": 0.0}),
+    "gaussian": Entry("exp(-((x - center)/sigma)**2/2)", {"sigma": 1.0, "center": 0.0}),
+    "relu": Entry("max(x, 0)"),
+    "relu6": Entry("min(max(x, 0), 6)"),
+    "leaky_relu": Entry("max(x, 0) + slope*min(x, 0)", {"slope": 0.01}),
+    "elu": Entry("max(x, 0) + alpha*expm1(min(x, 0))", {"alpha": 1.0}),
+    "celu": Entry("max(x, 0) + alpha*expm1(min(x, 0)/alpha)", {"alpha": 1.0}),
+    "selu": Entry("scale*elu(x, alpha)", {"alpha": 1.6732632423543772, "scale": 1.0507009873554805}),
+    "gelu": Entry("x*erfc(-x/sqrt(2))/2"),
+    "gelu_tanh": Entry("x*logistic(sqrt(8/pi)*(x + 0.044715*x**3))"),
+    "quick_gelu": Entry("x*logistic(1.702*x)"),
+    "silu": Entry("x*logistic(beta*x)", {"beta": 1.0}),
+    "mish": Entry("x*tanh(log1pexp(x))"),
+    "softplus": Entry("log1pexp(beta*x)/beta", {"beta": 1.0}),
+    "log_sigmoid": Entry("-log1pexp(-x)"),
+    "softsign": Entry("x/(1 + abs(x))"),
+    "hardsigmoid": Entry("relu6(x + 3)/6"),
+    "hardswish": Entry("x*hardsigmoid(x)"),
+    "exp": Entry("exp(x)"),
+    "log": Entry("log(x)"),
+    "reciprocal": Entry("1/x"),
+    "sqrt": Entry("sqrt(x)"),
+    "rsqrt": Entry("1/sqrt(x)"),
+}
+
+# The usual mathematical functions, which formulas have beside the catalogue.
+MATHEMATICS = {name: Entry(f"{name}(x)") for name in (*PRIMITIVES, "abs", "floor")} | {
+    "tan": Entry("sin(x)/cos(x)"),
+    "sinh": Entry("(expm1(x) - expm1(-x))/2"),
+    "cosh": Entry("(exp(x) + exp(-x))/2"),
+    "sech": Entry("1/cosh(x)"),
+    "exp2": Entry("2**x"),
+    "log2": Entry("log(x)/log(2)"),
+    "log10": Entry("log(x)/log(10)"),
+    "cbrt": Entry("sign(x)*abs(x)**(1/3)"),
+    "square": Entry("x**2"),
+    "sign": Entry("(x > 0) - (x < 0)"),
+    "ceil": Entry("-floor(-x)"),
+}
+FUNCTIONS = MATHEMATICS | CATALOGUE
+
+_ALIASES = {
+    "sigmoid": "logistic expit logsig",
+    "bipolar_sigmoid": "bipolar",
+    "tanh": "tansig",
+    "linear": "identity",
+    "linear_threshold": "satlin",
+    "hard_clip": "hardtanh clip clamp satlins",
+    "step": "heaviside hardlimiter hardlim",
+    "gaussian": "gauss",
+    "leaky_relu": "lrelu",
+    "gelu": "geluerf geluexact",
+    "gelu_tanh": "gelunew geluapprox gelupytorchtanh",
+    "silu": "swish",
+    "hardswish": "hswish",
+    "hardsigmoid": "hsigmoid",
+    "log": "ln",
+    "reciprocal": "recip inv",
+    "rsqrt": "invsqrt",
+    "abs": "fabs absolute",
+    "sign": "sgn",
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+}
+_SPELLINGS = {name.replace("_", ""): name for name in FUNCTIONS} | {
+    alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()
+}
+
+
+def canonical_name(word: str) -> str | None:
+    """The function that a word names, whatever its case, hyphens or spaces; None if there is none."""
+    word = word.strip().lower()
+    return _SPELLINGS.get(re.sub("[-_ ]", "", word)) if re.fullmatch(r"[a-z]\w*([- ]\w+)*", word) else None

@@ -1,0 +1,162 @@
+"""The kinds of target: a formula, a curve, measured samples and a black box."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError
+from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.core.target import Target
+from knotsmith.functions import floats
+from knotsmith.functions.catalogue import canonical_name
+from knotsmith.functions.kinks import find_kinks
+from knotsmith.functions.parser import Program, parse
+from knotsmith.functions.samples import Samples
+
+if TYPE_CHECKING:
+    from flint import arb
+
+
+def as_target(thing: object) -> Target:
+    """A catalogue name, a formula, a curve, `(xs, ys)` samples, a callable or a torch module, as a Target."""
+    if isinstance(thing, str):
+        name = canonical_name(thing)
+        return Formula(name, parse(f"{name}(x)")) if name else Formula(" ".join(thing.split()), parse(thing))
+    if isinstance(thing, PiecewisePolynomial):
+        return Curve(thing)
+    if isinstance(thing, Target):
+        return thing
+    if isinstance(thing, tuple | list) and len(thing) == 2:
+        return Samples.sorted(*thing)
+    if callable(thing) and not isinstance(thing, type):
+        name = getattr(thing, "__name__", type(thing).__name__)
+        return BlackBox(name, _through_torch(thing) if _wants_tensors(thing) else thing)
+    raise InputError(
+        f"Cannot use {'the class ' + thing.__name__ if isinstance(thing, type) else 'a ' + type(thing).__name__} as a "
+        "target. Give a name such as 'gelu', a formula, a function, a module instance, a curve, or samples as (xs, ys)."
+    )
+
+
+@dataclass(frozen=True)
+class Formula:
+    name: str
+    program: Program
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        return floats.in_blocks(lambda block: floats.values(self.program, block)[-1], x)
+
+    def rounding_error(self, x: ArrayLike) -> Floats:
+        return floats.in_blocks(lambda block: floats.rounding_error(self.program, block), x)
+
+    def ball(self, x: "arb") -> "arb":
+        from knotsmith.functions.balls import enclose
+
+        return enclose(self.program, x)
+
+    def kinks(self, low: float, high: float) -> Floats:
+        return find_kinks(self.program, float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A piecewise polynomial, with its float coefficients taken as exact."""
+
+    curve: PiecewisePolynomial
+    name: str = "curve"
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return self.curve.domain
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        return np.asarray(self.curve(x))
+
+    def rounding_error(self, x: ArrayLike) -> Floats:
+        origins, rows = self.curve.pieces
+
+        def bound(block: Floats) -> Floats:
+            piece = self.curve.locate(block)
+            distance, size = np.abs(block - origins[piece]), np.zeros_like(block)
+            for column in np.abs(rows.T[:0:-1]):
+                size = (size + column[piece]) * distance
+            # Each power adds three roundings: of the offset, of a product and of a sum.
+            error = (size + np.abs(rows[piece, 0])) * (3 * rows.shape[1] * floats.ROUNDING) + floats.TINY
+            return np.where(size > 0, error, 0.0)
+
+        return floats.in_blocks(bound, x)
+
+    def ball(self, x: "arb") -> "arb":
+        from knotsmith.functions.balls import enclose_pieces
+
+        origins, rows = self.curve.pieces
+        return enclose_pieces(self.curve.breakpoints, lambda piece: (origins[piece], rows[piece]), x)
+
+    def kinks(self, low: float, high: float) -> Floats:
+        points = self.curve.breakpoints
+        return points[(low < points) & (points < high)]
+
+
+@dataclass(frozen=True)
+class BlackBox:
+    """A function known only by its float values."""
+
+    name: str
+    function: Callable[[Floats], Any]
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        points = np.array(x, dtype=np.float64)  # A copy, since the function may work in place.
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(self.function(points.reshape(-1)))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The function {self.name} failed on an array ({error}). It must take and return NumPy arrays: "
+                "wrap a scalar function in numpy.vectorize."
+            ) from error
+        if result.dtype.kind not in "biuf" or (result.ndim and result.size != points.size):
+            raise InputError(
+                f"The function {self.name} gave {result.dtype} of shape {result.shape} for {points.size} inputs. "
+                "It must return one real number for each."
+            )
+        return np.broadcast_to(result.reshape(-1), points.size).astype(np.float64).reshape(points.shape)
+
+    def rounding_error(self, x: ArrayLike) -> Floats:
+        return np.zeros(np.shape(x))
+
+    def ball(self, x: "arb") -> None:
+        return None
+
+    def kinks(self, low: float, high: float) -> Floats:
+        return np.empty(0)
+
+
+def _wants_tensors(function: object) -> bool:
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    return isinstance(function, torch.nn.Module) or str(getattr(function, "__module__", "")).split(".")[0] == "torch"
+
+
+def _through_torch(function: Any) -> Callable[[Floats], Any]:
+    """Evaluate on a column of float64, through a copy, so that the user's module keeps its mode, type and device."""
+    from copy import deepcopy
+
+    torch = sys.modules["torch"]
+    if isinstance(function, torch.nn.Module):
+        function = deepcopy(function).cpu().double().eval()
+
+    def evaluate(x: Floats) -> Any:
+        try:
+            with torch.no_grad():
+                return function(torch.from_numpy(x)[:, None]).numpy()
+        except RuntimeError as error:
+            raise InputError(
+                f"The module failed on a column of inputs ({error}). Give one that maps one number to one number."
+            ) from error
+
+    return evaluate
