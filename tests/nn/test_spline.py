@@ -78,8 +78,15 @@ def test_a_new_layer_meets_its_function_at_every_knot_even_after_half_precision(
 
 @pytest.mark.parametrize(
     "init",
-    ["silu", "x*sigmoid(x)", nn.SiLU(inplace=True), nn.functional.silu, lambda x: x * special.expit(x)]
-    + [lambda x: x * torch.sigmoid(x), lambda x: x * x.sigmoid()],
+    [
+        "silu",
+        "x*sigmoid(x)",
+        nn.SiLU(inplace=True),
+        nn.functional.silu,
+        lambda x: x * special.expit(x),
+        lambda x: x * torch.sigmoid(x),
+        lambda x: x * x.sigmoid(),
+    ],
 )
 def test_any_kind_of_function_gives_the_starting_shape(init):
     torch.testing.assert_close(Spline(init=init).points[0], nn.functional.silu(torch.linspace(-4, 4, 21).double()))

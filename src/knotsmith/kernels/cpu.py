@@ -13,7 +13,7 @@ from knotsmith.kernels.basis import Cells
 from knotsmith.kernels.loops import compile_kernel
 from knotsmith.kernels.native import processor, run_task
 from knotsmith.kernels.tiling import Tiling, plan_tiling
-from knotsmith.kernels.vector import COPIES, PERMUTE_ROWS, Variant
+from knotsmith.kernels.vector import PERMUTE_ROWS, Variant
 
 _TENSORS = struct.Struct("6q2dq")  # the head of `loops.CALL`; a launch holds the rest
 
@@ -73,7 +73,7 @@ def _plan(
     kernels: Kernels, backward: bool, dtype: torch.dtype, shape: tuple[int, int, int], rows: int, threads: int
 ) -> _Launch:
     real_bytes = max(dtype.itemsize, 4)
-    tiling, lane_rows = plan_tiling(shape, rows * 4 * real_bytes, COPIES, threads)
+    tiling, lane_rows = plan_tiling(shape, rows * 4 * real_bytes, backward, threads)
     lanes = max(kernels.bits // (8 * real_bytes), 4)
     in_registers = lanes == 16 and rows <= PERMUTE_ROWS
     lookup = "mixed" if lane_rows is not None else kernels.permute if in_registers else "rows"
