@@ -49,6 +49,7 @@ CASES = [
     Case((32, 64, 32, 32), 1, "bfloat16", dtype=torch.bfloat16),
     Case((4096, 512), -1, "bfloat16", dtype=torch.bfloat16),
     Case((128, 3072), -1),
+    Case((1, 3072), -1),
 ]
 
 
@@ -95,7 +96,7 @@ PEERS = {"compiled": compiled, "torchcurves": TorchCurves}
 
 def passes(layer, x, grad):
     inputs = x, *layer.parameters()
-    return [torch.no_grad()(lambda: layer(x)), lambda: torch.autograd.grad(layer(x), inputs, grad)]
+    return [torch.no_grad()(lambda: layer(x)), lambda: layer(x), lambda: torch.autograd.grad(layer(x), inputs, grad)]
 
 
 def medians(calls, seconds):
@@ -119,8 +120,8 @@ def measure(case, peer, seconds):
     layers += [PEERS[peer](case)] if peer else []
     columns = [medians(calls, seconds) for calls in zip(*(passes(layer, x, grad) for layer in layers), strict=True)]
     gelu, *others = zip(*columns, strict=True)
-    cells = [f"{gelu[0] * 1e3:.3f} / {gelu[1] * 1e3:.3f}"]
-    return cells + [f"{forward / gelu[0]:.2f} / {both / gelu[1]:.2f}" for forward, both in others]
+    ratios = [" / ".join(f"{own / base:.2f}" for own, base in zip(times, gelu, strict=True)) for times in others]
+    return " / ".join(f"{taken * 1e3:.3f}" for taken in gelu), *ratios
 
 
 FIRST_CALL = """
@@ -150,7 +151,7 @@ def main():
     options = parser.parse_args()
     if options.first_call:
         return first_call()
-    print("forward / forward and backward | threads | GELU, ms | Spline, × GELU |", options.peer or "")
+    print("inference / forward / forward and backward | threads | GELU, ms | Spline, × GELU |", options.peer or "")
     for case in (CASES[number] for number in options.cases):
         for threads in options.threads:
             torch.set_num_threads(threads)

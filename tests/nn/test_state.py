@@ -90,6 +90,31 @@ def test_a_copy_is_equal_and_separate_even_if_it_started_from_a_lambda(copy):
     assert torch.equal(layer(X), expected)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.offset.data[-1, -1].add_(1),
+        lambda layer: layer.initial.numpy().__imul__(2),
+        lambda layer: layer.load_state_dict(
+            layer.state_dict() | {"_extra_state": Spline(basis="linear").get_extra_state()}
+        ),
+    ],
+)
+def test_inference_sees_every_change_to_a_wide_layer(change):
+    layer, x = Spline(200), torch.full((1, 200), 3.9)
+    size = len(pickle.dumps(layer))
+    with torch.inference_mode():
+        before = layer(x)
+        assert torch.equal(layer(x), before)
+    assert len(pickle.dumps(layer)) < size + 100
+    change(layer)
+    with torch.no_grad():
+        after, wide = layer(x), layer(x.double())
+    assert not torch.equal(after, before)
+    assert torch.equal(after, layer(x))
+    assert torch.equal(wide, layer(x.double()))
+
+
 @pytest.mark.parametrize("init", ["silu", nn.SiLU()], ids=str)
 def test_a_layer_built_on_the_meta_device_traces_shapes_and_then_starts_properly(init):
     with torch.device("meta"):

@@ -12,17 +12,20 @@ from torch.autograd import forward_ad
 
 from knotsmith.core.errors import InputError
 from knotsmith.kernels.evaluate import Plan, Spec, plain_backward, plain_forward, plan_for
+from knotsmith.kernels.memo import TableMemo
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 
-def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None) -> Tensor:
+def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None, memo: TableMemo | None = None) -> Tensor:
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
     if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
             return _Eager.apply(x, points, (spec, base))
         plan = _plan(x, points, spec)
-        return plan.forward(x, plan.tabulate(points, x, base))
+        if memo is None or base is None:
+            return plan.forward(x, plan.tabulate(points, x, base))
+        return plan.forward(x, memo.tabulate(plan, points, x, base))
     points = _add(base, points)
     if _needs_plain_operators():
         return plain_forward(x, points, spec)

@@ -15,6 +15,7 @@ from knotsmith.functions import as_target
 from knotsmith.kernels import ops
 from knotsmith.kernels.basis import CLAMPED
 from knotsmith.kernels.evaluate import Spec
+from knotsmith.kernels.memo import TableMemo
 from knotsmith.kernels.reference import widest_float
 from knotsmith.nn.functional import require_axis
 from knotsmith.nn.grid import MAX_KNOTS, Grid
@@ -67,6 +68,7 @@ class Spline(nn.Module):
         self.dim = require_integer("dim", dim, -64, 63)
         self._start = _sample(self.grid, init)  # what `initial` becomes on leaving the meta device
         self.offset = nn.Parameter(torch.zeros(self.groups, self.grid.points, device=device, dtype=dtype))
+        self._memo = TableMemo()
         self.register_buffer("initial", None)
         self._place(torch.from_numpy(self._start))
 
@@ -95,7 +97,7 @@ class Spline(nn.Module):
         if self.channels > 1 and isinstance(x, Tensor):  # torch.fx passes a stand-in that has no shape
             require_axis(x, self.dim, self.channels, exactly=True)
         grid = self.grid
-        return ops.spline(x, self.offset, Spec(grid.basis, grid.low, grid.high, self.dim), self.initial)
+        return ops.spline(x, self.offset, Spec(grid.basis, grid.low, grid.high, self.dim), self.initial, self._memo)
 
     def extra_repr(self) -> str:
         text = (
