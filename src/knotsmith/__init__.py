@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from knotsmith.fitting import fit as fit
     from knotsmith.network import NetworkDesign as NetworkDesign
     from knotsmith.network import compile_network as compile_network
+    from knotsmith.runtimes import RuntimeTable as RuntimeTable
+    from knotsmith.runtimes import runtime_table as runtime_table
     from knotsmith.training.estimators import SplineClassifier as SplineClassifier
     from knotsmith.training.estimators import SplineRegressor as SplineRegressor
     from knotsmith.training.run import load_run as load_run
@@ -28,12 +30,14 @@ _HOMES = {
     "KnotsmithError": "core.errors",
     "NetworkDesign": "network",
     "PiecewisePolynomial": "core.piecewise",
+    "RuntimeTable": "runtimes",
     "SplineClassifier": "training.estimators",
     "SplineRegressor": "training.estimators",
     "compile": "compiler",
     "compile_network": "network",
     "fit": "fitting",
     "load_run": "training.run",
+    "runtime_table": "runtimes",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,113 @@
+"""`knotsmith table`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from knotsmith.cli.output import show
+from knotsmith.cli.targets import Activation, Columns, Decimal, Word, read_target
+from knotsmith.core.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from knotsmith.core.format import Format
+
+_TYPES = {"int8": (8, True), "uint8": (8, False), "int16": (16, True)}
+
+
+def table(
+    target: Word,
+    /,
+    *,
+    runtime: str,
+    dtype: str | None = None,
+    input_scale: float | None = None,
+    input_zero_point: int | None = None,
+    output_scale: float | None = None,
+    output_zero_point: int | None = None,
+    input: str | None = None,
+    output: str | None = None,
+    rescale: bool = False,
+    domain: tuple[float, float] | None = None,
+    shape: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None,
+    activation: Activation = None,
+    columns: Columns = None,
+    decimal: Decimal = None,
+    name: str | None = None,
+    out: Path | None = None,
+    force: bool = False,
+    json: bool = False,
+) -> None:
+    """Make a function's lookup table for TOSA or TFLite, with the least worst error.
+
+    Example: knotsmith table gelu --runtime tosa --dtype int8 --input-scale 0.05 --output-scale 0.025 --output-zero-point -121 --out build/
+
+    Parameters
+    ----------
+    runtime
+        tosa or tflite.
+    dtype
+        The type on both sides: int8, int16, or for TFLite uint8.
+    input_scale
+        A code means scale * (code - zero point).
+    input_zero_point
+        0 by default.
+    output_scale
+        The value of one output step.
+    output_zero_point
+        0 by default.
+    input
+        Instead of a type and a scale, a format such as s16.12.
+    output
+        Likewise, such as s16.15.
+    rescale
+        For TOSA's int16 table: a RESCALE rounds the 16.7 result to int16.
+    domain
+        Inputs outside this range may give any output.
+    shape
+        The tensor's shape in the TOSA graph, such as 1 64.
+    name
+        Starts the names of the files, the C array and the functions.
+    out
+        The folder for the C header, the NumPy array, the JSON and the TOSA graph.
+    force
+        Replace files that knotsmith did not write.
+    json
+        Print one JSON object, with the entries.
+    """
+    from knotsmith.runtimes import runtime_table
+
+    made = runtime_table(
+        read_target(target, activation=activation, columns=columns, decimal=decimal),
+        _read_format("input", input, dtype, input_scale, input_zero_point),
+        _read_format("output", output, dtype, output_scale, output_zero_point),
+        runtime=runtime,
+        rescale=rescale,
+        domain=domain,
+        name=name,
+    )
+    files, ending = [], "Add --out FOLDER to write the table."
+    if out is not None:
+        made.write(out, shape=shape, overwrite=force)
+        files = [str(out / file) for file in made.files(shape)]
+        ending = f"Wrote {', '.join(files)}."
+    show("\n".join([*made.summary(), ending]), made.fields() | {"files": files}, as_json=json)
+
+
+def _read_format(side: str, text: str | None, dtype: str | None, scale: float | None, zero: int | None) -> "Format":
+    from knotsmith.core.format import Format
+
+    if dtype is not None:
+        require_choice("dtype", dtype := dtype.lower(), _TYPES)
+    if text is None:
+        if dtype is None or scale is None:
+            raise InputError(
+                f"The {side}'s quantisation is missing. Give --dtype and --{side}-scale, or a format: --{side} s16.12."
+            )
+        return Format(*_TYPES[dtype], scale, zero or 0)
+    if scale is not None or zero is not None:
+        raise InputError(f"--{side} {text} already sets the {side}'s scale and zero point. Give one or the other.")
+    form = Format.parse(text)
+    if dtype is not None and _TYPES[dtype] != (form.bits, form.signed):
+        raise InputError(f"--{side} {text} is not of --dtype {dtype}. Change one of them.")
+    return form

@@ -1,0 +1,68 @@
+"""`runtime_table`: from a target and two quantisations to a runtime's table."""
+
+import numpy as np
+
+from knotsmith.compiler.reference import NEAREST, Reference
+from knotsmith.compiler.request import read_domain
+from knotsmith.core.arrays import Ints
+from knotsmith.core.format import Format
+from knotsmith.core.progress import progress
+from knotsmith.emit import default_name
+from knotsmith.functions import as_target
+from knotsmith.runtimes.interpolation import best_entries
+from knotsmith.runtimes.lookup import Lookup
+from knotsmith.runtimes.table import Errors, RuntimeTable
+
+
+def runtime_table(
+    target: object,
+    input: str | Format,
+    output: str | Format,
+    *,
+    runtime: str,
+    rescale: bool = False,
+    domain: tuple[float, float] | None = None,
+    name: str | None = None,
+) -> RuntimeTable:
+    """The table with the least worst error under a runtime's own lookup, measured on every input code.
+
+    Args:
+        target: a catalogue name, a formula, a curve, `(xs, ys)` samples or a callable.
+        input, output: such as `Format(8, scale=0.05, zero_point=-3)` or "s16.12". Both are int8, or both int16, or
+            for TFLite both uint8. Outputs saturate.
+        runtime: "tosa" or "tflite".
+        rescale: for TOSA at 16 bits, whether a RESCALE rounds the TABLE's 16.7 result to int16.
+        domain: input codes outside it may give any output. Samples and fits bring their own.
+        name: starts the names of the files, the C array and the functions; by default made from the target's.
+    """
+    lookup = Lookup(runtime, Format.parse(input), Format.parse(output), bool(rescale))
+    function, domain = as_target(target), read_domain(domain)
+    if domain is None and np.isfinite(own := getattr(function, "domain", np.inf)).any():
+        domain = read_domain(own)
+    reference = Reference.of(function, lookup.input, lookup.output, domain)
+    if lookup.interpolates:
+        with progress("Choosing the entries") as advance:
+            entries = best_entries(reference.clipped(), rounded=not lookup.is_wide, advance=advance)
+    else:
+        entries = np.roll(_nearest(reference), lookup.rotation)
+    name = default_name(function.name).removesuffix("_unit") if name is None else name
+    return RuntimeTable(function.name, name, lookup, entries, _measure(lookup, entries, reference))
+
+
+def _nearest(reference: Reference) -> Ints:
+    """Correctly rounded outputs, with ties away from the zero point as in TFLite. The domain's ends extend outwards."""
+    allowed, cared = reference.corridor(NEAREST), np.flatnonzero(reference.cared)
+    outputs = np.where(reference.values > reference.output.zero_point, allowed.high, allowed.low)
+    return outputs[np.clip(np.arange(len(outputs)), cared[0], cared[-1])]
+
+
+def _measure(lookup: Lookup, entries: Ints, reference: Reference) -> Errors:
+    codes, exact = lookup.input.codes()[reference.cared], reference.clipped()[reference.cared]
+    error = np.abs(lookup.run(entries, codes) / lookup.steps_per_code - exact)
+    return Errors(
+        float(error.max()),
+        float(lookup.input.decode(codes[error.argmax()])),
+        float(np.sqrt(np.mean(error**2))),
+        len(codes),
+        int(np.count_nonzero(np.abs(reference.values[reference.cared] - exact) > 1)),
+    )

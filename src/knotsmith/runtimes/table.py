@@ -1,0 +1,153 @@
+"""A finished table: its entries, its measured error and its files."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError, require_integer
+from knotsmith.core.files import StrPath, write_folder
+from knotsmith.core.format import Format
+from knotsmith.core.stored import reading, to_json
+from knotsmith.emit import default_name
+from knotsmith.emit.names import comment
+from knotsmith.emit.templates import render
+from knotsmith.runtimes.interpolation import LEAST, MOST
+from knotsmith.runtimes.lookup import Lookup
+
+FORMAT_VERSION = 1
+
+_KIND = "runtime table"
+
+
+@dataclass(frozen=True)
+class Errors:
+    """From the exact value clipped to the output range, in steps of the output, over the codes in the domain."""
+
+    max_error_ulp: float
+    worst_x: float
+    rms_error_ulp: float
+    checked: int
+    saturated: int  # codes whose exact value is more than 1 ULP outside the output range
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RuntimeTable:
+    """Made by `knotsmith.runtime_table`, or by `RuntimeTable.load`. `entries` has the runtime's order and type."""
+
+    target: str
+    name: str
+    lookup: Lookup
+    entries: NDArray[np.integer]
+    errors: Errors
+
+    def __post_init__(self) -> None:
+        # Every emitted name adds a suffix, so reserved words such as tanh are safe.
+        if not re.fullmatch(r"[A-Za-z]\w{0,55}", self.name if isinstance(self.name, str) else "", re.ASCII):
+            raise InputError(
+                f"The name {self.name!r} must be a letter, then up to 55 letters, digits and underscores. "
+                f"Try {default_name(str(self.name))!r}."
+            )
+        entries = self.entries.astype(self.lookup.dtype)
+        rises = np.diff(self.entries)
+        if not np.array_equal(entries, self.entries) or entries.shape != (self.lookup.size,):
+            raise ValueError(f"the entries are not {self.lookup.size} of {self.lookup.dtype}")
+        if rises.min() < LEAST or rises.max() > MOST:
+            raise ValueError("the difference of two neighbouring entries does not fit int16")
+        entries.flags.writeable = False
+        object.__setattr__(self, "entries", entries)
+
+    @property
+    def max_error_ulp(self) -> float:
+        return self.errors.max_error_ulp
+
+    def evaluate(self, codes: ArrayLike) -> NDArray[np.int64]:
+        """What the runtime gives for input codes, bit for bit. `lookup.result` is its format."""
+        given, form = np.asarray(codes), self.lookup.input
+        if given.dtype.kind not in "iu" or (given < form.min_code).any() or (given > form.max_code).any():
+            raise InputError(
+                f"Codes must be integers from {form.min_code} to {form.max_code}. For real inputs, call the table itself."
+            )
+        return self.lookup.run(self.entries.astype(np.int64), given.astype(np.int64))
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        """Real values in and out. Inputs saturate, and round to the nearest code."""
+        return self.lookup.result.decode(self.evaluate(self.lookup.input.encode(x)))
+
+    def summary(self) -> list[str]:
+        """The opening comment of each source file."""
+        errors, lookup = self.errors, self.lookup
+        codes = 1 << lookup.input.bits
+        lines = [
+            f"{self.target}: {lookup}, {lookup.size} entries, worst error {errors.max_error_ulp:.3f} ULP at "
+            f"x = {errors.worst_x:.9g}, all {errors.checked:,} inputs{' in the domain' * (errors.checked < codes)} checked",
+            f"input:  {lookup.dtype}, scale {lookup.input.scale!r}, zero point {lookup.input.zero_point}",
+            f"output: {lookup.dtype}, scale {lookup.output.scale!r}, zero point {lookup.output.zero_point}",
+        ]
+        if lookup.is_wide:
+            lines.append("The result is an int32: the output code times 128, not rounded.")
+        if errors.saturated:
+            lines.append(f"The output saturates on {errors.saturated:,} inputs; errors are from the clipped value.")
+        if errors.checked < codes:
+            lines.append(f"The {codes - errors.checked:,} inputs outside the domain may give any output.")
+        return lines
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "name": self.name,
+            "dtype": self.lookup.dtype,
+            **asdict(self.lookup),
+            **asdict(self.errors),
+            "entries": self.entries.tolist(),
+        }
+
+    def to_c(self) -> str:
+        """A header that stands alone: the array `NAME_table`, and the runtime's lookup as `NAME_lookup`."""
+        return self._render("table.h")
+
+    def to_mlir(self, shape: Sequence[int] | None = None) -> str:
+        """A TOSA graph that applies the table to a tensor, by default a vector with room for every code."""
+        if self.lookup.runtime != "tosa":
+            raise InputError(f"Only TOSA tables have a graph with a shape, and this is {self.lookup}. Choose tosa.")
+        sizes = [1 << self.lookup.input.bits] if shape is None else shape
+        return self._render("table.mlir", shape="".join(f"{require_integer('shape', n, 1, 2**31 - 1)}x" for n in sizes))
+
+    def _render(self, template: str, **extra: object) -> str:
+        words = [f"{entry:{6 if self.lookup.interpolates else 4}d}" for entry in self.entries.tolist()]
+        rows = ",\n".join("    " + ", ".join(words[start : start + 8]) for start in range(0, len(words), 8))
+        header = [comment("//", line) for line in self.summary()]
+        fields = {"header": header, "name": self.name, "lookup": self.lookup, "rows": rows, **extra}
+        return render(template, fields, "knotsmith.runtimes")
+
+    def files(self, shape: Sequence[int] | None = None) -> dict[str, str | bytes]:
+        """What `write` writes, by file name."""
+        array = io.BytesIO()
+        np.save(array, self.entries)
+        files = {"h": self.to_c(), "npy": array.getvalue(), "json": to_json(_KIND, FORMAT_VERSION, self.fields())}
+        if self.lookup.runtime == "tosa" or shape is not None:
+            files["mlir"] = self.to_mlir(shape)
+        return {f"{self.name}_table.{suffix}": content for suffix, content in files.items()}
+
+    def write(self, folder: StrPath, *, shape: Sequence[int] | None = None, overwrite: bool = False) -> Path:
+        """Write `NAME_table` as .h, .npy and .json, and for TOSA as .mlir: all of them, or none."""
+        return write_folder(folder, self.files(shape), owner=f"{self.name} table", overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "RuntimeTable":
+        """Open a `NAME_table.json`."""
+        with reading(path, _KIND, FORMAT_VERSION) as fields:
+            lookup = Lookup(fields["runtime"], Format(**fields["input"]), Format(**fields["output"]), fields["rescale"])
+            errors = Errors(*(fields[key] for key in Errors.__annotations__))
+            table = cls(fields["target"], fields["name"], lookup, np.array(fields["entries"]), errors)
+            table.summary()  # reads every figure once, so that a damaged one shows here
+            return table
+
+    def __repr__(self) -> str:
+        return f"<RuntimeTable {self.summary()[0]}>"
