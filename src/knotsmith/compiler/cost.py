@@ -15,6 +15,8 @@ from knotsmith.compiler.diagram import census, columns
 # Amounts by name: see `parts_of`.
 Parts = defaultdict[str, float]
 
+_OPERATIONS = {Op.INPUT: 0, Op.CONSTANT: 0, Op.SLICE: 1.5, Op.CONCATENATE: 2, Op.SELECT: 3, Op.ADD_IF: 3}
+_SMALL_TABLES = 2000  # bytes
 _BLOCK_ADDRESS_BITS = 7  # a smaller table is not worth a block RAM
 
 
@@ -97,7 +99,6 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
         if not used or node.op is Op.INPUT:
             continue
         operands = wiring.operands(node)
-        parts["operation"] += 1 + sum(arg.op in (Op.SLICE, Op.SHIFT, Op.CONCATENATE) for arg in node.args)
         if node.op is Op.TABLE:
             assert node.words is not None
             parts["byte"] += len(node.words) * word_bytes(node.width)
@@ -133,8 +134,14 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
         read.update(bit[:2] for bits in operands for bit in bits)
     for address, group in tables.items():
         _add_table(parts, np.vstack(group), len(address), device)
-    parts["excess_byte"] = max(parts["byte"] - 2000, 0)
+    parts["excess_byte"] = max(parts["byte"] - _SMALL_TABLES, 0)
+    parts["operation"] = sum(operations(node.op, node.width) for node in circuit.nodes)
     return parts
+
+
+def operations(op: Op, width: int) -> float:
+    """Instructions on a 32-bit processor."""
+    return _OPERATIONS.get(op, 1) * (1 if width < 32 else 3)
 
 
 def word_bytes(width: int) -> int:
@@ -153,7 +160,7 @@ def add_unseen_table(parts: Parts, words: int, widths: list[int], device: Device
     """
     bits, width = max(words - 1, 0).bit_length(), sum(widths) * (words > 1)
     parts["byte"] += sum(map(word_bytes, widths)) << bits
-    parts["excess_byte"] = max(parts["byte"] - 2000, 0)
+    parts["excess_byte"] = max(parts["byte"] - _SMALL_TABLES, 0)
     parts["operation"] += len(widths)
     parts["level"] += 1 + 0.9 * max(bits - 4, 0)
     if device.has_block_ram and bits >= _BLOCK_ADDRESS_BITS:

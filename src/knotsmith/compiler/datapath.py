@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knotsmith.circuit import graph
-from knotsmith.circuit.graph import Node
-from knotsmith.compiler import segmenter
-from knotsmith.compiler.cost import Parts, add_product
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.compiler.cost import Parts, add_product, operations
 from knotsmith.core.arrays import Floats, Ints
 
 
@@ -102,7 +101,9 @@ class Datapath:
             for index, row in enumerate(products[k]):
                 if not self.booth:
                     add_product(parts, int(peak).bit_length() + 1, row.mask.bit_length() - row.halved)
-                    parts["operation"] += 4 + 2 * row.halved
+                    wide = int(peak * row.mask).bit_length() + 1
+                    parts["operation"] += operations(Op.MULTIPLY, wide) * (2 + (row.shift != 0)) + 4 * row.halved
+                    parts["operation"] += 1.5 * (row.place > 0) + (fractions[k][0] != fractions[k][1])
                     continue
                 top = peak * 2.0 ** min(row.shift, 0) * (2 if row.mask == 3 and not row.halved else 1)
                 reach = reach / 2**row.dropped / (2 if row.bias == 2 else 1) + top * 2.0 ** max(row.shift, 0)

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice
 from typing import Generic, Protocol, TypeVar
 
 from knotsmith.compiler.corridor import Core
@@ -34,36 +33,43 @@ class Exploration(Protocol):
         """From the cheapest trial of each of the `most` cheapest kinds."""
 
 
+# Each trial spent on a point's neighbours makes that point look this much dearer, so others get their turn.
+_FATIGUE = 1.0007
+
+
 @dataclass
 class Walk(Generic[Point]):
-    """Tries `starts` until one works, then always the next neighbour of the cheapest point that has any left."""
+    """Tries `starts` until one works, then neighbours of the cheapest points, keeping the best of each kind."""
 
     starts: Iterator[Point]
     attempt: Callable[[Point], Trial[Point] | None]
-    trials: dict[Point, Trial[Point] | None] = field(default_factory=dict)
-    _frontier: list[tuple[float, int, Iterator[Point]]] = field(default_factory=list)
-    _order: Iterator[int] = field(default_factory=count)
+    _tried: set[Point] = field(default_factory=set)
+    _best: dict[Hashable, Trial[Point]] = field(default_factory=dict)
+    _frontier: list[tuple[float, int, Trial[Point]]] = field(default_factory=list)
 
     @property
     def cost(self) -> float:
-        return min((trial.cost for trial in self.trials.values() if trial), default=float("inf"))
+        return min((trial.cost for trial in self._best.values()), default=float("inf"))
 
     def advance(self, trials: int) -> None:
-        stop = len(self.trials) + trials
-        while len(self.trials) < stop:
-            point = next(self._frontier[0][2] if self._frontier else self.starts, None)
-            if point is None:
-                if not self._frontier:
+        stop = len(self._tried) + trials
+        while len(self._tried) < stop:
+            if not self._frontier:
+                point = next(self.starts, None) if not self._best else None
+                if point is None:
                     return
-                heapq.heappop(self._frontier)
-            elif point not in self.trials:
-                self.trials[point] = trial = self.attempt(point)
-                if trial:
-                    heapq.heappush(self._frontier, (trial.cost, next(self._order), trial.neighbours))
+            else:
+                rank, order, parent = heapq.heappop(self._frontier)
+                point = next((near for near in parent.neighbours if near not in self._tried), None)
+                if point is None or parent is not self._best[parent.kind]:
+                    continue
+                heapq.heappush(self._frontier, (rank * _FATIGUE, order, parent))
+            self._tried.add(point)
+            trial = self.attempt(point)
+            if trial and (trial.kind not in self._best or trial.cost < self._best[trial.kind].cost):
+                self._best[trial.kind] = trial
+                heapq.heappush(self._frontier, (trial.cost, len(self._tried), trial))
 
     def cores(self, most: int) -> Iterator[Core]:
-        kinds: dict[Hashable, Trial[Point]] = {}
-        for trial in sorted(filter(None, self.trials.values()), key=lambda trial: trial.cost):
-            kinds.setdefault(trial.kind, trial)
-        for trial in islice(kinds.values(), most):
+        for trial in sorted(self._best.values(), key=lambda trial: trial.cost)[:most]:
             yield from trial.finish()

@@ -14,9 +14,6 @@ from knotsmith.core.format import Format
 
 Wrap = Callable[[Operand, Build], Node]
 
-# Up to here a fold can cost more than it saves, so both are tried.
-_SMALL_BITS = 10
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -39,13 +36,13 @@ class Problem:
         )
 
 
-def problems(corridor: Corridor, output: Format) -> Iterator[Problem]:
+def problems(corridor: Corridor, output: Format, *, always_fold: bool = False) -> Iterator[Problem]:
     """The corridor under each combination of reductions that might pay."""
     whole = Problem(corridor)
     for outer in (_saturate(whole, output), whole):
         for rest in (_subtract_ramp(outer, output), outer) if outer else ():
             folded = rest and _fold(rest)
-            for half in filter(None, (folded, None if folded and corridor.bits > _SMALL_BITS else rest)):
+            for half in filter(None, (folded, None if folded and always_fold else rest)):
                 yield from filter(None, (_cut_tails(half), half))
 
 
@@ -60,7 +57,8 @@ def _saturate(problem: Problem, output: Format) -> Problem | None:
         edges = np.flatnonzero(np.diff(distance == 0))[:64, None]
         near, far = (distance[np.clip(edges + np.array([-k, k + 1]), 0, len(distance) - 1)] for k in (reach, 2 * reach))
         steady = (near.max(axis=1) >= 2) & (far.max(axis=1) <= 3 * near.max(axis=1))
-        return np.count_nonzero(distance == 0) > 2 and bool(steady.any())
+        plateau = np.count_nonzero(distance == 0)
+        return plateau > 2 and bool((steady & (near.max(axis=1) * plateau >= 12 * reach)).any())
 
     above, below = has_kink(np.maximum(ceiling - high, 0)), has_kink(np.maximum(low - floor, 0))
     if floor >= ceiling or not (above or below):

@@ -92,8 +92,10 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
     thrift = 1 + max(job.input.bits - 16, 0) / 2
     (_, opening), *later = job.effort.rounds
     entries: list[_Entry] = []
-    for problem in problems(corridor, job.output) if job.reductions else [Problem(corridor)]:
-        overhead = job.device.cost(Parts(float, choice=problem.overhead, operation=3 * len(problem.steps)))
+    # A fold halves the tables, which always pays in logic once they are large; in time it is never free.
+    always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
+    for problem in problems(corridor, job.output, always_fold=always_fold) if job.reductions else [Problem(corridor)]:
+        overhead = job.device.cost(Parts(float, choice=problem.overhead, operation=7 * len(problem.steps)))
         for name in _worth_trying(job, problem.corridor):
             walk = (ARCHITECTURES | PLAIN)[name](problem.corridor, job.device, job.effort.polish)
             walk.advance(opening)

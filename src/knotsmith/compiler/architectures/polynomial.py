@@ -121,13 +121,14 @@ class _Space:
         cost = self.estimate(point, found)
         if cost < self.best:
             self.best, self.room = cost, min(3 * len(found) + 8, MAX_SEGMENTS)
-        kind = point.least, point.greatest, round(2 * math.log2(len(found)))
+        aligned = np.clip(found[:, SIZE], point.least, point.greatest)
+        point = point._replace(least=int(aligned.min()), greatest=int(aligned.max()))
+        kind = point.least, point.greatest, math.ceil(2 * math.log2(len(found)) - 1e-9)
         return Trial(cost, self.neighbours(point, found), partial(self.finish, point, len(found)), kind)
 
     def neighbours(self, point: Point, found: Ints) -> Iterator[Point]:
         """Cheaper steps first, then dearer ones, then every pair of steps."""
-        aligned = np.clip(found[:, SIZE], point.least, point.greatest)
-        flat = [int(aligned.min()), int(aligned.max()), *point[2:4], *(value for p in point.products for value in p)]
+        flat = [*point[:4], *(value for p in point.products for value in p)]
         least, greatest, rise, resolution = range(4)
         places = [Product(*range(at, at + len(Product._fields))) for at in range(4, len(flat), len(Product._fields))]
         steps: list[dict[int, int]] = [{resolution: -1}]
@@ -144,6 +145,10 @@ class _Space:
         for at in places:
             turn = 1 - 2 * flat[at.rounded]
             steps += [{at.rounded: turn}, {at.digits: turn, at.rounded: turn}]
+        if not self.booth:
+            # With no rounding before the last addition, a processor saves a shift.
+            outer, exact = places[0], self.datapath(point).fractions()[1][2] + point.products[0].digits
+            steps += [{resolution: exact - point.resolution, outer.guard: exact - point.products[0].guard}]
         for moves in (*zip(steps), *combinations(steps, 2)):
             moved = flat.copy()
             for place, change in (item for move in moves for item in move.items()):
@@ -171,7 +176,7 @@ class _Space:
         least, greatest = (min(max(size, point.least), point.greatest) for size in (smallest, largest))
         shifts = (greatest - least).bit_length()
         parts["choice"] += min(datapath.digits, greatest) * max(shifts, self.corridor.folded) + (greatest - least) // 2
-        parts["operation"] += 4 * shifts
+        parts["operation"] += 6 * shifts + (datapath.digits != greatest)
         parts["level"] += shifts
         widths += [shifts] * (shifts > 0)
         address, index = self.corridor.bits - smallest, (len(found) - 1).bit_length()
