@@ -40,7 +40,7 @@ def table(
 ) -> None:
     """Make a function's lookup table for TOSA or TFLite, with the least worst error.
 
-    Example: knotsmith table gelu --runtime tosa --dtype int8 --input-scale 0.05 --output-scale 0.025 --output-zero-point -121 --out build/
+    Example: knotsmith table gelu --runtime tosa --dtype int8 --input-scale 0.05 --output-scale 0.05 --out build/
 
     Parameters
     ----------

@@ -95,7 +95,7 @@ class _Limits:
         return None
 
     def can_be_met(self, ranges: Floats) -> bool:
-        """For narrowed ranges. Their ends, high and low by turns, meet every limit: only a steep segment is in doubt."""
+        """The ends of narrowed ranges, high and low by turns, meet every limit: only a steep segment is in doubt."""
         knots = np.arange(SEGMENTS + 1)
         while True:
             rises = np.diff(ranges[knots % 2, knots])

@@ -72,7 +72,7 @@ class RuntimeTable:
         given, form = np.asarray(codes), self.lookup.input
         if given.dtype.kind not in "iu" or (given < form.min_code).any() or (given > form.max_code).any():
             raise InputError(
-                f"Codes must be integers from {form.min_code} to {form.max_code}. For real inputs, call the table itself."
+                f"Codes must be integers from {form.min_code} to {form.max_code}. For real inputs, call the table."
             )
         return self.lookup.run(self.entries.astype(np.int64), given.astype(np.int64))
 
@@ -83,10 +83,10 @@ class RuntimeTable:
     def summary(self) -> list[str]:
         """The opening comment of each source file."""
         errors, lookup = self.errors, self.lookup
-        codes = 1 << lookup.input.bits
+        unchecked = (1 << lookup.input.bits) - errors.checked
         lines = [
             f"{self.target}: {lookup}, {lookup.size} entries, worst error {errors.max_error_ulp:.3f} ULP at "
-            f"x = {errors.worst_x:.9g}, all {errors.checked:,} inputs{' in the domain' * (errors.checked < codes)} checked",
+            f"x = {errors.worst_x:.9g}, all {errors.checked:,} inputs{' in the domain' * bool(unchecked)} checked",
             f"input:  {lookup.dtype}, scale {lookup.input.scale!r}, zero point {lookup.input.zero_point}",
             f"output: {lookup.dtype}, scale {lookup.output.scale!r}, zero point {lookup.output.zero_point}",
         ]
@@ -94,8 +94,8 @@ class RuntimeTable:
             lines.append("The result is an int32: the output code times 128, not rounded.")
         if errors.saturated:
             lines.append(f"The output saturates on {errors.saturated:,} inputs; errors are from the clipped value.")
-        if errors.checked < codes:
-            lines.append(f"The {codes - errors.checked:,} inputs outside the domain may give any output.")
+        if unchecked:
+            lines.append(f"The {unchecked:,} inputs outside the domain may give any output.")
         return lines
 
     def fields(self) -> dict[str, Any]:
