@@ -20,7 +20,7 @@ def problem(houses, seed, classify=False):
 @pytest.mark.parametrize("activation", ["hermite", "tanh"])
 def test_a_member_trains_as_it_would_alone_under_torchs_adamw(houses, activation, classify):
     problems = [problem(houses, seed, classify) for seed in (0, 1)]
-    settings = Settings(hidden=(5, 3), activation=activation)
+    settings = Settings(hidden=(5, 3), activation=activation, smoothing=0)
     ensemble = Ensemble(problems, settings, settings.candidates(320))
     rate, decay = ensemble.candidates[2]
     alone = ensemble.network(1, ensemble.snapshot(1, 2)).to_torch()
@@ -62,6 +62,15 @@ def test_seeds_that_saw_different_categories_train_together_as_they_would_apart(
     for data, together in zip(problems, train(problems, settings), strict=True):
         (apart,) = train([data], settings)
         np.testing.assert_allclose(together.network(data.inputs), apart.network(data.inputs), atol=1e-3)
+
+
+def test_smoothing_irons_the_learned_curves_and_is_stable_at_any_strength(houses):
+    def roughness(smoothing):
+        settings = Settings(hidden=(4,), init="linear", steps=100, learning_rate=0.03, smoothing=smoothing, knot_rate=1)
+        (outcome,) = train([problem(houses, 0)], settings)
+        return np.abs(np.diff(outcome.network.layers[0].points, 2)).mean()
+
+    assert roughness(1000) < roughness(2) < roughness(0) / 1.5
 
 
 def test_every_activation_starts_from_the_same_weights(houses):

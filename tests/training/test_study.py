@@ -27,6 +27,7 @@ def test_verdicts_follow_the_interval():
     noise = np.array([0.01, -0.01, 0.02, -0.02])
     verdicts = [paired_difference(base + noise + shift, base, WORDS).verdict for shift in (-0.1, 0.01, 0.1)]
     assert verdicts == ["less", NO_DIFFERENCE, "more"]
+    assert paired_difference(base + 1, base, WORDS, resolution=1).verdict == NO_DIFFERENCE
     assert paired_difference(base, base, WORDS).verdict == NO_DIFFERENCE
     assert [paired_ratio(0.95 * base, base, WORDS, allowance=a).verdict for a in (0, 0.1)] == ["less", NO_DIFFERENCE]
 

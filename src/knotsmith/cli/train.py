@@ -51,6 +51,8 @@ class NetworkOptions:
     """By default three are tried, all the stronger the fewer the rows."""
     knot_rate: float = Settings.knot_rate
     """The knots' learning rate, as a multiple of the weights'."""
+    smoothing: float = Settings.smoothing
+    """How strongly wiggles in the learned curves decay; 0 leaves them."""
     early_stopping: Annotated[bool, Parameter(negative="--no-early-stopping")] = True
     """Keep the step with the least validation loss, and stop once that is long past."""
     validation_fraction: float = Settings.validation_fraction

@@ -61,6 +61,13 @@ class Ensemble:
         nn.utils.vector_to_parameters(self.flat, self.parameters)  # Every parameter becomes a view of the vector.
         self.average = self.flat.clone()
         self._mean, self._square = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
+        self._update = torch.empty_like(self.flat)
+        self._offsets = [  # each spline layer's offsets, beside their part of the update
+            (parameter.detach(), part.view_as(parameter))
+            for parameter, part in zip(self.parameters, self._update.split(self._sizes), strict=True)
+            if parameter.ndim == 2
+        ]
+        self._smoother = _smoother(settings, float(rate.max()))
         self.steps = 0
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -91,7 +98,10 @@ class Ensemble:
         self._mean.lerp_(gradient, 1 - _MOMENTUM)
         self._square.lerp_(gradient.square_(), 1 - _MEMORY)
         unbias = (1 - _MEMORY**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
-        update = (self.flat * self._decay).addcdiv_(self._mean, self._square.sqrt().add_(1e-6), value=unbias)
+        update = torch.mul(self.flat, self._decay, out=self._update)
+        for offsets, part in self._offsets:
+            part.addmm_(offsets, self._smoother)
+        update.addcdiv_(self._mean, self._square.sqrt().add_(1e-6), value=unbias)
         self.flat.addcmul_(update, self._rate, value=-schedule)
         self.average.lerp_(self.flat, max(1 - _AVERAGING, 10 / (self.steps + 9)))
 
@@ -143,6 +153,13 @@ class Ensemble:
             domain=settings.domain,
             dtype=torch.float32,
         )
+
+
+def _smoother(settings: Settings, rate: float) -> Tensor:
+    """Weight decay on the offsets' second differences. Adam alone leaves knots that few rows reach ragged."""
+    bends = torch.eye(settings.knots, dtype=torch.float32).diff(n=2, dim=0) / 4  # A zigzag decays at the full strength.
+    stable = 1 / max(rate * settings.knot_rate, 1e-9)
+    return min(settings.smoothing, stable) * bends.T @ bends
 
 
 def _initial_weights(problem: Problem, hidden: Sequence[int], padded: int) -> list[np.ndarray]:

@@ -43,6 +43,7 @@ class _SplineNetwork(BaseEstimator):
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         knot_rate: float = Settings.knot_rate,
+        smoothing: float = Settings.smoothing,
         early_stopping: bool = True,
         validation_fraction: float = Settings.validation_fraction,
         random_state: Any = 0,
@@ -57,6 +58,7 @@ class _SplineNetwork(BaseEstimator):
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.knot_rate = knot_rate
+        self.smoothing = smoothing
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.random_state = random_state

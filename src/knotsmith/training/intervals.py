@@ -18,14 +18,17 @@ class Interval:
     verdict: str
 
 
-def paired_difference(first: Floats, second: Floats, words: tuple[str, str], *, overlap: float = 0) -> Interval:
+def paired_difference(
+    first: Floats, second: Floats, words: tuple[str, str], *, overlap: float = 0, resolution: float = 0
+) -> Interval:
     """Student's interval for the mean of `first - second`. `words` are the verdicts for below and above zero.
 
     Random splits of one table share rows, so their results are not independent. `overlap`, the ratio of test rows to
-    the others, widens the interval to allow for that (Nadeau and Bengio's corrected resampled t-test).
+    the others, widens the interval to allow for that (Nadeau and Bengio's corrected resampled t-test). Counts can agree
+    across seeds by chance, so the spread is taken to be at least their `resolution`.
     """
     gaps = first - second
-    half = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) * np.sqrt(1 / len(gaps) + overlap)
+    half = stdtrit(len(gaps) - 1, 0.975) * max(gaps.std(ddof=1), resolution) * np.sqrt(1 / len(gaps) + overlap)
     low, high = float(gaps.mean() - half), float(gaps.mean() + half)
     return Interval(float(gaps.mean()), low, high, _verdict(low, high, words))
 

@@ -45,12 +45,10 @@ def run_page(run: Run, dataset: Dataset, history: pd.DataFrame, command: str) ->
     if len(run.network.knots):
         curves = curves_picture(run.network, run.calibration, record["init"], limit=16, caption=CURVES_CAPTION)
         sections.append(Section("Learned activations", [curves]))
-    settings = ("activation", "knots", "init", "learning_rate", "weight_decay", "knot_rate", "batch_size", "seed")
-    facts = {
-        name.replace("_", " "): record[name]
-        for name in settings
-        if len(run.network.knots) or name not in ("knots", "init", "knot_rate")
-    }
+    settings = ["activation", "learning_rate", "weight_decay", "batch_size", "seed"]
+    if len(run.network.knots):
+        settings += ["init", "knots", "knot_rate", "smoothing"]
+    facts = {name.replace("_", " "): record[name] for name in settings}
     sections += [
         Section("Training", [" ".join(training), _losses(run, history), Facts(facts)]),
         Section("Data", [f"Task: {dataset.task} ({dataset.reason}).", *dataset.notes, _feature_table(run)]),

@@ -35,6 +35,7 @@ class Settings:
     batch_size: int | None = None
     learning_rate: float | None = None
     knot_rate: float = 0.1
+    smoothing: float = 2.0
     weight_decay: float | None = None
     early_stopping: bool = True
     validation_fraction: float = 0.15
@@ -54,7 +55,7 @@ class Settings:
         for name, high in (("steps", 10**8), ("batch_size", 2**16)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, require_integer(name, getattr(self, name), 1, high))
-        limits = {"learning_rate": (1e-7, 1), "weight_decay": (0, 1), "knot_rate": (0, 100)}
+        limits = {"learning_rate": (1e-7, 1), "weight_decay": (0, 1), "knot_rate": (0, 100), "smoothing": (0, 1000)}
         for name, ends in (limits | {"validation_fraction": (0.001, 0.9)}).items():
             if getattr(self, name) is not None or getattr(Settings, name) is not None:
                 object.__setattr__(self, name, require_between(name, getattr(self, name), *ends))

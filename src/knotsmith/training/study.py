@@ -82,10 +82,13 @@ class Study:
         steps = first.steps_to(self.common_loss), second.steps_to(self.common_loss)
         seconds = steps[0] * first.seconds_per_step, steps[1] * second.seconds_per_step
         overlap = self.test_fraction / (1 - self.test_fraction)
+        one_row = 1 / (self.test_fraction * len(self.dataset.target)) if self.dataset.classify else 0
         return Comparison(
             name,
             against,
-            paired_difference(self.errors(name), self.errors(against), ("better", "worse"), overlap=overlap),
+            paired_difference(
+                self.errors(name), self.errors(against), ("better", "worse"), overlap=overlap, resolution=one_row
+            ),
             paired_ratio(*steps, ("fewer", "more")),
             paired_ratio(*seconds, ("faster", "slower"), allowance=TIMING_ERROR),
         )

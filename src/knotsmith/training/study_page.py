@@ -37,7 +37,7 @@ def results_table(study: Study) -> Table:
         rows.append([name, f"{summary['parameters']:,}", score, f"{steps:,}", f"{seconds:.3f}"])
     caption = (
         f"Test score: mean ± standard deviation over {len(study.common_loss)} seeds. "
-        "Steps and seconds: the median to reach the common training loss."
+        "Steps and seconds: the median to reach the common training loss. Brackets hold 95% intervals."
     )
     return Table(header, rows, caption)
 
@@ -62,7 +62,7 @@ def study_page(study: Study, command: str) -> str:
                 c.arm,
                 c.against,
                 *(
-                    f"{text}: {i.verdict}"
+                    f"{i.verdict}, {text}"
                     for text, i in zip(_texts(study, c), (c.error, c.steps, c.seconds), strict=True)
                 ),
             ]
@@ -104,9 +104,9 @@ def _sentence(study: Study, c: Comparison) -> str:
     phrases = [
         f"{NO_DIFFERENCE} in test error" if c.error.verdict == NO_DIFFERENCE else f"{c.error.verdict} test error",
         f"{NO_DIFFERENCE} in steps" if c.steps.verdict == NO_DIFFERENCE else f"{c.steps.verdict} steps",
-        f"{NO_DIFFERENCE} in time" if c.seconds.verdict == NO_DIFFERENCE else c.seconds.verdict,
+        f"{NO_DIFFERENCE} in time" if c.seconds.verdict == NO_DIFFERENCE else f"{c.seconds.verdict} training",
     ]
-    return f"({c.arm} against {c.against}): {phrases[0]}, {error}; {phrases[1]}, ×{steps}; {phrases[2]}, ×{seconds}."
+    return f"({c.arm} against {c.against}): {phrases[0]} ({error}), {phrases[1]} (×{steps}), {phrases[2]} (×{seconds})."
 
 
 def _learning_curves(study: Study) -> Picture:
@@ -122,7 +122,7 @@ def _learning_curves(study: Study) -> Picture:
         validation.set(title="validation rows")
         for axes in (training, validation):
             axes.set(xscale="log", yscale="log", xlabel="step")
-        training.legend()
+        figure.legend(loc="outside right upper")
         return Picture(to_svg(figure), "The median over seeds of the best candidate's loss at each step.")
 
 
