@@ -6,8 +6,15 @@ import pytest
 import torch
 
 import knotsmith as ks
+from knotsmith.kernels.evaluate import plan_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def fused(monkeypatch):
+    monkeypatch.setenv("KNOTSMITH_GPU_KERNELS", "1")
+    plan_for.cache_clear()
 
 
 def trained(channels, **options):

@@ -8,9 +8,8 @@ _ENTRY_BYTES = 16
 # A program may declare 48 KiB, of which Triton is left a little.
 _MOST_SHARED_BYTES = 47 * 1024
 # A float32 bin that took many more elements than this would start to lose digits.
-_MOST_PER_THREAD = 4096
-
-TUNE: dict = {}
+_MOST_PER_BIN = 4096
+_FORWARD_PER_THREAD = 128
 
 
 class Card(NamedTuple):
@@ -46,7 +45,7 @@ class Plan(NamedTuple):
 def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> Plan:
     """Plan one pass over a contiguous (outer, curves, inner) tensor, `aligned` if it starts on 16 bytes."""
     outer, curves, inner = shape
-    count = outer * curves * inner
+    count, interpreted = outer * curves * inner, not card.shared_bytes
     vector = 16 // itemsize if aligned else 1
     room = _MOST_SHARED_BYTES // _ENTRY_BYTES // rows if itemsize < 8 else 0  # entries to a table row
     if curves > 1 and inner < 32:
@@ -55,31 +54,29 @@ def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
         width, length = fold * curves * inner, count
         tile = _tile_across(rows, math.gcd(vector, width, length), backward, room)
     else:
-        width = length = outer * inner
-        if curves > 1:
-            width = inner
+        width, length = inner if curves > 1 else count, outer * inner
         tile = _tile_along(rows, math.gcd(vector, width), backward, room)
-    tile = replace(tile, **{k: v for k, v in TUNE.items() if k not in ("per", "waves")})
+    if interpreted:
+        tile = replace(tile, unroll=2)  # the interpreter's time goes by tiles, full or empty
     width, length = width // tile.vector, length // tile.vector
     strips = _divide_up(width, tile.lanes) if tile.lanes else curves
     stride = width * tile.threads // tile.lanes if tile.lanes else tile.threads
-    per_row = tile.slots + backward * tile.threads
-    on_chip = 0 < per_row <= room and card.shared_bytes > 0
+    entries = rows * (tile.slots + backward * tile.threads)
+    on_chip = entries <= room * rows and not interpreted
 
     rounds = _divide_up(length, stride * tile.unroll)
-    per_round = tile.unroll * tile.vector
+    per_thread = rounds * tile.unroll * tile.vector
     if backward:
-        resident = (
-            min(card.shared_bytes // (per_row * rows * _ENTRY_BYTES + 1024), 16) if on_chip else 4
-        ) * card.processors
-        chunks = max(int(resident * TUNE.get("waves", 1)) // strips, _divide_up(rounds * per_round, _MOST_PER_THREAD))
+        # Setting up and reporting bins is dear, so the card gets one wave of long programs.
+        resident = min(card.shared_bytes // (entries * _ENTRY_BYTES + 1024), 16) if on_chip else 2
+        chunks = max(resident * card.processors // strips, _divide_up(per_thread, _MOST_PER_BIN))
     else:
-        chunks = _divide_up(rounds * per_round, TUNE.get("per", 128))
+        chunks = _divide_up(per_thread, _FORWARD_PER_THREAD)
     steps = _divide_up(rounds, chunks) * tile.unroll
     chunks = _divide_up(rounds * tile.unroll, steps)
     reach = max(count, (chunks * steps + tile.unroll + 1) * stride * tile.vector)
-    tile = replace(tile, packed=aligned and itemsize < 8 and card.shared_bytes > 0, wide=reach >= 2**31)
-    scratch_size = 0 if on_chip else strips * chunks * per_row * rows * 4
+    tile = replace(tile, packed=aligned and itemsize < 8 and not interpreted, wide=reach >= 2**31)
+    scratch_size = 0 if on_chip else strips * chunks * entries * 4
     layers, repeats = (chunks * width // (curves * inner), inner) if tile.lanes else (chunks, 1)
     return Plan(tile, width, length, strips, chunks, steps, scratch_size, (layers, curves, repeats, rows, 4))
 

@@ -76,6 +76,7 @@ def spline_program(
         next_xs = _load(x, following, walk, tile)
         if grad is not None:
             next_grads = _load(grad, following, walk, tile)
+        tl.debug_barrier()  # keeps the assembler from sinking those loads to the end of the loop
         places = [_locate(item.to(real), origin_, scale_, first, tile.rows) for item in xs]
         for i in tl.static_range(constexpr(tile.unroll)):
             at, t, inside = places[i]

@@ -77,13 +77,13 @@ def replace_activations(
     activation gets one curve. `basis` and `knots` are chosen to start within `tolerance` unless they are given.
     `exclude` holds names or shell patterns of activations to leave. After an error the model is unchanged.
     """
-    _check_model(model)
+    check_model(model)
     Grid.checked("linear" if basis is None else basis, "natural", 21 if knots is None else knots, (0, 1))
     require_integer("max_batches", max_batches, 1, 10**9)
     if not isinstance(tolerance, Real) or not 0 < tolerance < 1:
         raise InputError(f"tolerance={tolerance!r} is not allowed. Give a number between 0 and 1, such as 1e-3.")
     sites = find_sites(model)
-    excluded = _match(sites, [exclude] if isinstance(exclude, str) else exclude)
+    excluded = match_sites(sites, [exclude] if isinstance(exclude, str) else exclude)
     sightings, bare_calls = [_UNCALIBRATED] * len(sites), []
     if calibration is not None:
         sightings, watch = calibrate(model, sites, calibration, max_batches)
@@ -105,11 +105,11 @@ def replace_activations(
             skipped.append(Skipped(name, "TorchScript", "cannot be changed; replace before scripting"))
     for site, replaced in swaps.items():
         site.put(replaced.spline)
-    _mend_transformers(model)
+    mend_transformers(model)
     return Replacements(tuple(swaps.values()), tuple(skipped))
 
 
-def _check_model(model: object) -> None:
+def check_model(model: object) -> None:
     if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
         raise InputError(f"The model cannot be a {type(model).__name__}. Give a torch.nn.Module that is not scripted.")
     if any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules()):
@@ -118,7 +118,7 @@ def _check_model(model: object) -> None:
         raise InputError(f"The model is itself an activation. Use Spline(init={type(model).__name__}()) instead.")
 
 
-def _match(sites: list[Site], patterns: Sequence[str]) -> set[Site]:
+def match_sites(sites: list[Site], patterns: Sequence[str]) -> set[Site]:
     matched = set()
     for pattern in patterns:
         found = [site for site in sites if fnmatchcase(site.name, pattern) or fnmatchcase(site.name, f"{pattern}.*")]
@@ -174,14 +174,14 @@ def _start(
     return Replaced(site.name, site.kind, spline.train(site.parent.training), error)
 
 
-def _mend_transformers(model: nn.Module) -> None:
+def mend_transformers(model: nn.Module, kind: type[nn.Module] = Spline) -> None:
     """Keep PyTorch's own transformer layers from going back to a built-in activation."""
     for module in model.modules():
-        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, Spline):
+        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, kind):
             module.activation_relu_or_gelu = 0  # else inference takes a fused path that never calls the activation
         elif isinstance(module, nn.TransformerEncoder):
-            if any(isinstance(layer, Spline) for layer in module.modules()):
+            if any(isinstance(layer, kind) for layer in module.modules()):
                 module.use_nested_tensor = False
-        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, Spline):
+        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, kind):
             # Copied or unpickled, the layer puts in ReLU unless it finds an activation in its own __dict__.
             vars(module)["activation"] = module.activation

@@ -160,8 +160,8 @@ def _batches(model: nn.Module, calibration: Any) -> Iterable[Any]:
             f"calibration cannot be a {type(calibration).__name__}. "
             "Give a tensor, a dict of the model's arguments, or a list or loader of batches."
         )
-    if isinstance(calibration, tuple | list) and calibration and all(isinstance(item, Tensor) for item in calibration):
-        # Several arguments, or inputs with their labels, are one batch.
-        if _count_inputs(model) > 1 or len({(item.dim(), item.dtype) for item in calibration}) > 1:
-            return [calibration]
-    return calibration
+    if not (isinstance(calibration, tuple | list) and all(isinstance(item, Tensor) for item in calibration)):
+        return calibration
+    # Several arguments, or inputs with their labels, are one batch.
+    kinds = {(item.dim(), item.dtype) for item in calibration}
+    return [calibration] if len(kinds) > 1 or (kinds and _count_inputs(model) > 1) else calibration

@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from knotsmith.core.arrays import Floats
 from knotsmith.nn.replace_grid import Function
 
-FUNCTION_NAMES = frozenset(
-    "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu relu relu6 rrelu "
-    "selu sigmoid silu softplus softshrink softsign tanh tanhshrink threshold".split()
-)
+_FUNCTIONS = """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu relu
+relu6 rrelu selu sigmoid silu softplus softshrink softsign tanh tanhshrink threshold"""
+FUNCTION_NAMES = frozenset(_FUNCTIONS.split())
 # A function is tried if it has one of those names, or if its attribute's name has one of these words.
 _HINTS = frozenset({"act", "activation", "nonlinearity"})
 
