@@ -87,6 +87,8 @@ def _owners(reads: dict[Node, list[Node]], driving: list[Node], wiring: Wiring, 
     readers: defaultdict[Node, set[Node]] = defaultdict(set)
     owner: dict[Node, Node] = {}
     first: dict[tuple[Bit, ...], Node] = {}
+    uses = Counter(bit for node in reads for bit in {bit[:2] for bits in wiring.operands(node) for bit in bits})
+    shared = {signal for (signal, _), count in uses.items() if count > 2}  # such as a factor, which every row reads
     for node in reads:
         if node.op is Op.TABLE:
             owner[node] = first.setdefault(tuple(wiring.operands(node)[0]), node)
@@ -95,7 +97,7 @@ def _owners(reads: dict[Node, list[Node]], driving: list[Node], wiring: Wiring, 
             sole = next(iter(readers[node])) if len(readers[node]) == 1 and node not in driving else None
             joins = sole and node.op is not Op.INPUT and sole.op is not Op.TABLE
             alike = sole and (node.op not in (*_ADDERS, Op.MULTIPLY) or (node.op in _ADDERS and sole.op in _ADDERS))
-            owner[node] = sole if sole and joins and (alike or freely) else node
+            owner[node] = sole if sole and joins and ((alike and node not in shared) or freely) else node
         for source in reads[node]:
             readers[source].add(owner[node])
     return owner

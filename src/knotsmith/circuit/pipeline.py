@@ -9,13 +9,14 @@ import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op, register
-from knotsmith.circuit.timing import CHAIN_NS, LEVEL_NS, Step, steps
+from knotsmith.circuit.timing import Step, steps
 from knotsmith.circuit.wiring import WIRING, Wiring
 from knotsmith.core.errors import require_integer
 
 MAX_STAGES = 256
 MIN_BLOCK_RAM_WORDS = 64
 
+_RAM_NS = 1.0  # from an address to a block RAM's own register
 _SLACK = 1.02  # far below the delay model's own error, and often worth many flip-flops
 
 
@@ -48,7 +49,7 @@ class _Plan:
         self.steps = steps(self.wiring)
         self.rams = {n for n in self.steps if block_ram and n.words is not None and len(n.words) >= MIN_BLOCK_RAM_WORDS}
         for node in self.rams:
-            self.steps[node] = Step(LEVEL_NS, dict.fromkeys(self.steps[node].after, LEVEL_NS + CHAIN_NS), 0)
+            self.steps[node] = Step(_RAM_NS, dict.fromkeys(self.steps[node].after, _RAM_NS), 0)
         self.sources: dict[Node, dict[Node, None]] = {}  # the logic that a node reads, through any wiring
         for node in circuit.nodes:
             behind = (self.sources[arg] if arg.op in WIRING else [arg] for arg in node.args)
@@ -57,21 +58,21 @@ class _Plan:
     def last(self, period: float) -> float:
         """The last stage, when all logic goes as early as it can; infinite if one node alone is too slow."""
         stage: dict[Node, int] = {}
-        lowest: dict[Node, float] = {}
+        settled: dict[Node, float] = {}
         for node, step in self.steps.items():
             if step.alone + step.ripple > period:
                 return math.inf
             stage[node] = max((stage[source] + (source in self.rams) for source in self.sources[node]), default=0)
-            times = [lowest[source] + lag for source, lag in step.after.items() if stage[source] == stage[node]]
-            lowest[node] = max([step.alone, *times])
-            if lowest[node] + step.ripple > period:
-                stage[node], lowest[node] = stage[node] + 1, step.alone
+            times = [settled[source] + lag for source, lag in step.after.items() if stage[source] == stage[node]]
+            settled[node] = max([step.alone, *times])
+            if settled[node] + step.ripple > period:
+                stage[node], settled[node] = stage[node] + 1, step.alone
         return max(stage.values(), default=0)
 
     def too_far(self, period: float) -> list[tuple[Node, Node]]:
         """Pairs with more than a period between them, less those that a nearer pair implies."""
         pairs = []
-        reach: dict[Node, dict[Node, float]] = {}  # to a node's lowest bit, from each node that may open its stage
+        reach: dict[Node, dict[Node, float]] = {}  # to a node's low bits, from each node that may open its stage
         for node, step in self.steps.items():
             times = {node: step.alone}
             for source, lag in step.after.items():

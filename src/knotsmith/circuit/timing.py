@@ -1,4 +1,4 @@
-"""An estimate of delay on an iCE40 HX, in nanoseconds, fitted to nextpnr by benchmarks/hardware_timing.py."""
+"""An estimate of delay on an iCE40 HX, in nanoseconds. benchmarks/hardware_timing.py compares it with nextpnr."""
 
 import math
 from dataclasses import dataclass
@@ -9,25 +9,31 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
 
-REGISTER_NS = 0.6  # clock to output, and setup
-LEVEL_NS = 1.3  # a route, then a look-up table
-CHAIN_NS = 1.6  # a route, then into a carry chain and out again
-CARRY_NS = 0.15  # for each bit of a chain
-FANOUT_NS = 0.15  # for each doubling of the bits that one condition steers
+# Least-squares fits to 35 placed and routed circuits.
+_REGISTER = 0.7  # clock to output, and setup
+_TABLE = 0.55  # a table of up to four address bits
+_ADDRESS = 1.15  # each further address bit
+_CHOICE = 0.3  # a two-way choice or a gate, which often shares its neighbour's look-up table
+_FANOUT = 0.24  # each doubling of the bits that one condition steers
+_CHAIN = 1.4  # a route, then into a carry chain and out again
+_CARRY = 0.12  # each bit of a chain
+_PRODUCT = 1.0  # each level of a multiplier's tree
+_SPREAD = 0.15  # the share by which routes lengthen, for each doubling of a circuit past _COMPACT bits of logic
+_COMPACT = 512
 
 _CHAINS = frozenset({Op.ADD, Op.SUBTRACT, Op.ADD_IF, Op.MULTIPLY})
 
 
 @dataclass(frozen=True)
 class Step:
-    """When one piece of logic settles. Bit `i` of a carry chain follows its lowest bit by `i * CARRY_NS`.
+    """When one piece of logic settles.
 
-    So a chain can start on the low bits of the one before it, while that one's high bits are still on their way.
+    Logic starts on an adder's low bits while the carry is still on its way up, so only a path's last ripple counts.
     """
 
-    alone: float  # from registers to the lowest bit
-    after: dict[Node, float]  # from the lowest bit of each signal that it reads, to its own
-    ripple: float  # from its lowest bit to its highest
+    alone: float  # from registers to its low bits
+    after: dict[Node, float]  # from the low bits of each piece of logic that it reads, to its own
+    ripple: float  # from its low bits to its highest
 
 
 def steps(wiring: Wiring) -> dict[Node, Step]:
@@ -37,49 +43,40 @@ def steps(wiring: Wiring) -> dict[Node, Step]:
         if node.op in (Op.INPUT, Op.REGISTER):
             continue
         operands = wiring.operands(node)
+        lags = [_lag(node, index, operands) for index in range(len(operands))]
         after: dict[Node, float] = {}
-        alone = 0.0
-        for index, bits in enumerate(operands):
-            lag, head_start = _lag(node, index, operands)
-            alone = max(alone, lag)
-            for place, (signal, source, _) in enumerate(bits):
-                if signal in found:
-                    late = CARRY_NS * source * (signal.op in _CHAINS) + lag - head_start * place
-                    after[signal] = max(after.get(signal, -math.inf), late)
-        found[node] = Step(alone, after, CARRY_NS * (node.width - 1) * (node.op in _CHAINS))
+        for bits, lag in zip(operands, lags, strict=True):
+            after |= {bit.signal: max(after.get(bit.signal, 0), lag) for bit in bits if bit.signal in found}
+        found[node] = Step(max(lags), after, _CARRY * (node.width - 1) * (node.op in _CHAINS))
     return found
 
 
-def _lag(node: Node, index: int, operands: list[list[Bit]]) -> tuple[float, float]:
-    """The delay from the lowest bit of one operand, and how much less it is from each higher bit."""
+def _lag(node: Node, index: int, operands: list[list[Bit]]) -> float:
+    """The delay from one operand."""
     width = len(operands[index])
     if node.op in (Op.SELECT, Op.ADD_IF) and index == 0:
-        return LEVEL_NS + FANOUT_NS * math.log2(node.width), 0
-    if node.op is Op.TABLE:
-        return LEVEL_NS * table_levels(node), 0
+        return _CHOICE + _FANOUT * math.log2(node.width)
+    if node.words is not None:
+        # A table with few changes is as shallow as a smaller one.
+        bits = min(width, math.log2(np.count_nonzero(np.diff(node.words)) + 1) + 2)
+        return _TABLE + _ADDRESS * max(bits - 4, 0)
     if node.op is Op.MULTIPLY:
-        rows = min(map(len, operands))
-        return CHAIN_NS + LEVEL_NS * (1 + max(math.log(rows / 2, 1.5), 0)), 0
+        return _CHAIN + _PRODUCT * max(math.log(min(map(len, operands)), 1.5), 1)
     if node.op is Op.EQUAL:
-        return LEVEL_NS * max(math.log(2 * width, 4), 1), 0
+        return _TABLE * max(math.log(width, 4), 0.5)
     if node.op is Op.LESS:
-        return CHAIN_NS + LEVEL_NS / 2 + CARRY_NS * width, CARRY_NS
-    return (CHAIN_NS, CARRY_NS) if node.op in _CHAINS else (LEVEL_NS, 0)
-
-
-def table_levels(table: Node) -> float:
-    """Levels of four-input look-up tables. A table with few changes is as shallow as a smaller one."""
-    assert table.words is not None
-    changes = np.count_nonzero(np.diff(table.words))
-    bits = min(table.args[0].width, math.log2(changes + 1) + 2)
-    return 1 + 0.9 * max(bits - 4, 0)
+        return _CHAIN + _CARRY * width
+    if node.op is Op.ADD_IF:
+        return _CHAIN + _CHOICE
+    return _CHAIN if node.op in _CHAINS else _CHOICE
 
 
 def delay(circuit: Circuit) -> float:
     """The longest path between registers, counting the ports as registers: the shortest clock period."""
-    lowest: dict[Node, float] = {}
-    longest = LEVEL_NS
+    settled: dict[Node, float] = {}
+    longest = _CHAIN
     for node, step in steps(Wiring(circuit)).items():
-        lowest[node] = max([step.alone, *(lowest[signal] + lag for signal, lag in step.after.items())])
-        longest = max(longest, lowest[node] + step.ripple)
-    return REGISTER_NS + longest
+        settled[node] = max([step.alone, *(settled[signal] + lag for signal, lag in step.after.items())])
+        longest = max(longest, settled[node] + step.ripple)
+    size = max(sum(node.width for node in settled), _COMPACT)
+    return _REGISTER + longest * (1 + _SPREAD * math.log2(size / _COMPACT))

@@ -1,6 +1,7 @@
 """A network as integer C: loops over constant tables, with no heap."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -48,11 +49,12 @@ def _activation(layer: IntegerLayer, stem: str) -> tuple[list[str], str]:
     if all(unit.outputs[0] is unit.inputs[0] for unit in units):
         return [], "z"
     if top < 1 << _MAX_TABLE_BITS:
-        codes = np.arange(top + 1)[:, None]
-        words = np.hstack([evaluate(unit, codes.clip(max=unit.input_formats[0].max_code)) for unit in units]).T
-        curves, chosen = np.unique(words, axis=0, return_inverse=True)
-        lines = [*c_array(f"{stem}_curves", curves), *c_array(f"{stem}_curve_of", chosen.ravel())]
-        return lines, f"{stem}_curves[{stem}_curve_of[n]][z]"
+        tables = [tuple(evaluate(unit, unit.input_formats[0].codes()[:, None]).ravel().tolist()) for unit in units]
+        distinct = dict.fromkeys(tables)
+        starts = dict(zip(distinct, accumulate(map(len, distinct), initial=0), strict=False))
+        lines = [*c_array(f"{stem}_curves", np.concatenate([*distinct]))]
+        lines += c_array(f"{stem}_curve_starts", np.array([starts[table] for table in tables]))
+        return lines, f"{stem}_curves[{stem}_curve_starts[n] + z]"
     # An array of functions, since a switch would call the compiler's own library on a Cortex-M0.
     lines = []
     for index, unit in enumerate(units):

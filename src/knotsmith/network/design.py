@@ -36,6 +36,7 @@ class Scores:
 
     rows: int
     deviation: float  # the NRMSE of the fixed-point outputs against the float ones
+    deviation_in_range: float  # the same, counting only the errors of rows in which no input saturates
     saturated: float  # the share of the rows that have an input outside its format
     metric: str | None = None
     float_score: float | None = None

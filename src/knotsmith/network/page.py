@@ -21,10 +21,10 @@ def network_page(
     design: "NetworkDesign", command: str, verification: Verification | None, synthesis: Synthesis | None
 ) -> str:
     scores, estimates = design.scores, design.estimates
-    headline: dict[str, object] = {"Bits": design.bits}
+    headline: dict[str, object] = {"Deviation from float": f"{scores.deviation:.2%}"}
     if scores.fixed_score is not None and scores.float_score is not None:
         label = "NRMSE" if scores.metric == "nrmse" else "accuracy"
-        headline = {f"Float {label}": scores.float_score, f"Fixed {label}": scores.fixed_score} | headline
+        headline = {f"Float {label}": scores.float_score, f"Fixed {label}": scores.fixed_score}
     for label, key in (("LUT4s", "lut4"), ("MHz", "clock_mhz")):
         measured = getattr(synthesis, key, None)
         headline |= {f"{label}, estimated": estimates[key]} if measured is None else {label: measured}
@@ -38,7 +38,8 @@ def network_page(
     ]
     accuracy = [
         f"The fixed-point outputs differ from the float ones by {scores.deviation:.2%} of their standard deviation. "
-        f"In {scores.saturated:.1%} of the rows an input lies outside its range, and saturates."
+        f"In {scores.saturated:.1%} of the rows an input lies outside its range, and saturates; without those rows' "
+        f"errors the difference is {scores.deviation_in_range:.2%}."
     ]
     sections = [
         report.Section("Accuracy", [*accuracy, *_trials(design)]),
@@ -46,7 +47,7 @@ def network_page(
         *_curves(design),
         report.Section("Ports", [_ports(design)]),
     ]
-    tone = "caution" if scores.deviation > 0.1 else "good"
+    tone = "caution" if scores.deviation_in_range > 0.1 else "good"
     return report.page(design.summary, str(scores), sections, headline=headline, command=command, tone=tone)
 
 

@@ -107,6 +107,7 @@ def _scores(network: IntegerNetwork, inputs: Floats, reference: Floats, test: Te
     formats = network.input_formats
     outputs = network.output_formats[0].decode(network(encode(formats, inputs)))
     low, high = np.array([form.decode([-0.5, form.max_code + 0.5]) for form in formats]).T
-    saturated = float(((inputs < low) | (inputs > high)).any(axis=1).mean())
+    outside = ((inputs < low) | (inputs > high)).any(axis=1)
+    in_range = nrmse(np.where(outside[:, None], reference, outputs), reference)
     tested = () if test is None else (test.metric, test.score(reference), test.score(outputs))
-    return Scores(len(inputs), nrmse(outputs, reference), saturated, *tested)
+    return Scores(len(inputs), nrmse(outputs, reference), in_range, float(outside.mean()), *tested)

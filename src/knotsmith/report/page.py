@@ -85,7 +85,7 @@ def _shown(value: object) -> str:
 
 def _column_classes(table: Table) -> list[str]:
     def is_number(value: object) -> bool:
-        return not isinstance(value, bool) and re.match(r"[-+−]?\.?\d|\N{EN DASH}$", _shown(value)) is not None
+        return not isinstance(value, bool) and re.match(r"[-+−]?\.?\d.{0,18}$|\N{EN DASH}$", _shown(value)) is not None
 
     columns = range(len(table.header))
     return ["number" if all(is_number(row[c]) for row in table.rows[:MAX_ROWS]) else "text" for c in columns]
