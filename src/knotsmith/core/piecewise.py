@@ -70,3 +70,12 @@ class PiecewisePolynomial:
                 # A zero stays zero at an infinite x, which then follows the tail.
                 value = np.where(value == 0, 0.0, value * offset) + column[piece]
         return np.where(np.isnan(x), np.nan, value)[()]
+
+
+def shifted(rows: Floats, distance: Floats) -> Floats:
+    """The same polynomials, about origins moved right by `distance`."""
+    rows = rows.copy()
+    for low in range(rows.shape[1] - 1):
+        for k in range(rows.shape[1] - 2, low - 1, -1):
+            rows[:, k] += distance * rows[:, k + 1]
+    return rows

@@ -28,10 +28,7 @@ class Samples:
     @classmethod
     def sorted(cls, xs: Any, ys: Any, name: str = "samples") -> "Samples":
         """Check and sort samples as users give them."""
-        try:
-            x, y = (np.atleast_1d(np.asarray(_detached(v), dtype=np.float64).squeeze()) for v in (xs, ys))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The samples are not numbers ({error}). Give two arrays of numbers, (xs, ys).") from error
+        x, y = (np.atleast_1d(as_floats(values, "The samples").squeeze()) for values in (xs, ys))
         if x.ndim != 1 or x.shape != y.shape:
             raise InputError(f"xs has shape {x.shape} and ys has shape {y.shape}. Give two flat arrays of one length.")
         if len(x) > MAX_SAMPLES:
@@ -87,5 +84,9 @@ class Samples:
         return xs[(low < xs) & (xs < high)]
 
 
-def _detached(values: Any) -> Any:
-    return values.detach().cpu().double() if hasattr(values, "detach") else values
+def as_floats(values: Any, what: str) -> Floats:
+    """An array from a list, a column or a tensor."""
+    try:
+        return np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} are not numbers ({error}). Give arrays of numbers.") from error

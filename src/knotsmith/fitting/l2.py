@@ -1,0 +1,57 @@
+"""Setting a function up for the least squared error, over its domain or over a sample of real inputs."""
+
+import numpy as np
+
+from knotsmith.core.arrays import Floats
+from knotsmith.fitting.corridor import Corridor
+from knotsmith.fitting.exact import exact_curve, padded
+from knotsmith.fitting.grid import resolve, subdivide, tolerance_for
+from knotsmith.fitting.minimax import Solution, certify
+from knotsmith.fitting.problem import Problem
+from knotsmith.fitting.squares import Cloud
+
+
+def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Solution:
+    exact, seeds = exact_curve(problem), problem.seeds
+    for _ in range(20):
+        problem = problem.with_atol(tolerance_for(problem, segments, seeds))
+        x, needs = resolve(problem, seeds)
+        x = subdivide(x, needs * 48 * segments / max(needs.sum(), 1))
+        is_exact = exact is not None and len(exact) <= segments
+        if exact and is_exact:
+            curve = padded(exact, segments)
+        else:
+            if inputs is not None:
+                x = np.union1d(x, np.quantile(inputs, np.linspace(0, 1, 32 * segments), method="nearest"))
+            cloud = Cloud(x, problem.values(x), weigh(x, inputs), problem.degree, problem.continuous)
+            knots = cloud.best_knots(first_knots(cloud, segments))
+            # The coefficients get a grid four times as fine, with both sides of each breakpoint.
+            x = np.union1d(subdivide(x, np.full(len(x) - 1, 4)), np.r_[knots, np.nextafter(knots[1:], -np.inf)])
+            curve = Cloud(x, problem.values(x), weigh(x, inputs), problem.degree, problem.continuous).curve(knots)
+        bound, proved, strays = certify(problem, curve, x)
+        if not len(strays):
+            break
+        seeds, exact = np.union1d(seeds, strays), None
+    return Solution(curve, np.union1d(x, strays), bound, proved, optimal=is_exact)
+
+
+def weigh(x: Floats, inputs: Floats | None) -> Floats:
+    """Each point's share of the domain, or of the inputs. A trace of the first keeps unvisited regions in shape."""
+    edges = np.r_[x[0], x[:-1] / 2 + x[1:] / 2, x[-1]]
+    even = np.diff(edges) / (x[-1] - x[0]) + 1e-300
+    return even if inputs is None else 1e-6 * even + (1 - 1e-6) * np.histogram(inputs, edges)[0] / len(inputs)
+
+
+def first_knots(cloud: Cloud, segments: int) -> list[Floats]:
+    """Minimax fits, in a band that narrows where the points weigh most, and knots at even shares of the weight."""
+    x, ones = cloud.x, np.ones(len(cloud.x))
+    mass = np.cumsum(cloud.weights)
+    starts = [np.unique(np.r_[x[0], np.interp(np.arange(1, segments) / segments, mass, x), x[-1]])]
+    marks = np.unique(np.r_[x[0], np.interp(np.arange(1, 32) / 32, mass, x), x[-1]])
+    density = np.diff(np.interp(marks, x, mass)) / np.diff(marks) + 1e-9 / (x[-1] - x[0])
+    focused = np.interp(x, marks[:-1] / 2 + marks[1:] / 2, (density / density.max()) ** -0.4)
+    for width, continuous in ((ones, cloud.continuous), (focused, False)):
+        corridor = Corridor(x, cloud.y, width, cloud.degree, continuous and cloud.degree == 1, walled=True)
+        points = corridor.tightest(segments, np.ptp(cloud.y) / segments**2 or 1.0, 1e-2)[1].breakpoints
+        starts.append(np.unique(np.minimum(points, x[-1])))
+    return [np.interp(np.linspace(0, len(k) - 1, segments + 1), np.arange(len(k)), k) for k in starts]

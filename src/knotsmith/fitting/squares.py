@@ -1,0 +1,199 @@
+"""The least squared error: coefficients by linear least squares, and breakpoints by descent from several starts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.jit import compiled
+from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.fitting.corridor import bounded_curve
+
+MAX_SEGMENTS = 1000
+# 1 - t and t, with t(1 - t) and t(1 - t)(1 - 2t) between them, in powers of t. Joined segments share their ends.
+_BASES = (
+    np.array([[1.0]]),
+    np.array([[1.0, -1], [0, 1]]),
+    np.array([[1.0, -1, 0], [0, 1, -1], [0, 1, 0]]),
+    np.array([[1.0, -1, 0, 0], [0, 1, -1, 0], [0, 1, -3, 2], [0, 1, 0, 0]]),
+)
+
+
+@compiled
+def _share(edges: Floats, x: Floats, i: int, left: float, right: float, split: bool) -> float:
+    """How much of point i a segment gets. Splitting a point's cell makes the error smooth in a jump's place."""
+    if split:
+        return max(min(edges[i + 1], right) - max(edges[i], left), 0.0) / (edges[i + 1] - edges[i])
+    return 1.0 if left <= x[i] and (x[i] < right or right == x[-1]) else 0.0
+
+
+@compiled
+def _moments(knots: Floats, x: Floats, y: Floats, w: Floats, edges: Floats, split: bool, sums: Floats) -> None:
+    """For each segment, the weighted sums of t**k and of y * t**k, into `sums` of (segments, 2, 2 * degree + 1)."""
+    first = 0
+    for k in range(len(knots) - 1):
+        while first < len(x) - 1 and edges[first + 1] < knots[k]:
+            first += 1
+        i, scale = first, 1 / (knots[k + 1] - knots[k])
+        while i < len(x) and edges[i] <= knots[k + 1]:
+            t, term = (x[i] - knots[k]) * scale, w[i] * _share(edges, x, i, knots[k], knots[k + 1], split)
+            for j in range(sums.shape[2]):
+                sums[k, 0, j] += term
+                sums[k, 1, j] += term * y[i]
+                term *= t
+            i += 1
+
+
+@compiled
+def _residuals(
+    knots: Floats,
+    x: Floats,
+    y: Floats,
+    w: Floats,
+    edges: Floats,
+    split: bool,
+    rows: Floats,
+    errors: Floats,
+    pull: Floats,
+) -> None:
+    """Each segment's squared error, and the derivative of their sum in each knot."""
+    first = 0
+    for k in range(len(knots) - 1):
+        while first < len(x) - 1 and edges[first + 1] < knots[k]:
+            first += 1
+        i, scale = first, 1 / (knots[k + 1] - knots[k])
+        while i < len(x) and edges[i] <= knots[k + 1]:
+            t, value, slope = (x[i] - knots[k]) * scale, 0.0, 0.0
+            for j in range(rows.shape[1] - 1, -1, -1):
+                slope = slope * t + value
+                value = value * t + rows[k, j]
+            miss = value - y[i]
+            weighted = w[i] * miss * _share(edges, x, i, knots[k], knots[k + 1], split)
+            errors[k] += weighted * miss
+            pull[k] -= 2 * weighted * slope * scale * (1 - t)
+            pull[k + 1] -= 2 * weighted * slope * scale * t
+            if split:
+                density = w[i] * miss * miss / (edges[i + 1] - edges[i])
+                pull[k] -= density * (edges[i] <= knots[k] < edges[i + 1])
+                pull[k + 1] += density * (edges[i] <= knots[k + 1] < edges[i + 1])
+            i += 1
+
+
+@compiled
+def _solve(sums: Floats, basis: Floats, stride: int, band: Floats, values: Floats, rows: Floats) -> None:
+    """Assemble the banded normal equations and solve them. `values` starts as a prior for terms that no point sees."""
+    terms, size = len(basis), len(values)
+    for i in range(size):
+        values[i] *= band[i, 0]
+    for k in range(len(sums)):
+        for a in range(terms):
+            for p in range(terms):
+                values[k * stride + a] += basis[a, p] * sums[k, 1, p]
+                for b in range(a, terms):
+                    for q in range(terms):
+                        band[k * stride + a, b - a] += basis[a, p] * basis[b, q] * sums[k, 0, p + q]
+    for i in range(size):
+        for j in range(1, min(terms, size - i)):
+            factor = band[i, j] / band[i, 0]
+            values[i + j] -= factor * values[i]
+            for m in range(j, terms):
+                band[i + j, m - j] -= factor * band[i, m]
+    for i in range(size - 1, -1, -1):
+        for j in range(1, min(terms, size - i)):
+            values[i] -= band[i, j] * values[i + j]
+        values[i] /= band[i, 0]
+    for k in range(len(sums)):
+        for a in range(terms):
+            for p in range(terms):
+                rows[k, p] += basis[a, p] * values[k * stride + a]
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Weighted points at ascending x. The weights sum to 1."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    degree: int
+    continuous: bool
+
+    def curve(self, knots: Floats) -> PiecewisePolynomial:
+        rows = self._fit(knots, split=False)[0]
+        rows[:, 0] += self._mean
+        return bounded_curve(knots, rows / np.diff(knots)[:, None] ** np.arange(self.degree + 1))
+
+    def error(self, knots: Floats) -> float:
+        return float(self._fit(knots, split=False)[1].sum())
+
+    def best_knots(self, starts: list[Floats]) -> Floats:
+        """Descend from each start. Descent cannot carry a knot past an inflection, so then move single knots."""
+        descended = [self._descend(start) for start in starts]
+        error, knots = min(descended, key=lambda pair: pair[0])
+        tries = 0
+        for _ in range(int(np.clip(600 / len(knots), 2, 12)) if len(knots) > 3 else 0):
+            errors = self._fit(knots, split=False)[1]
+            needy = np.argsort(-errors)[tries % 2]
+            idle = [k for k in np.argsort(errors[:-1] + errors[1:]) + 1 if k not in (needy, needy + 1)]
+            moved = np.union1d(np.delete(knots, idle[tries // 2 % len(idle)]), knots[needy : needy + 2].mean())
+            trial = self._descend(moved) if len(moved) == len(knots) else (np.inf, knots)
+            tries = 0 if trial[0] < 0.999 * error else tries + 1
+            error, knots = min((error, knots), trial, key=lambda pair: pair[0])
+            if tries == 4:
+                break
+        return knots
+
+    def thinned(self, count: int) -> "Cloud":
+        """The means of runs of points: enough to place the knots, and with no x repeated."""
+        starts = np.unique(np.searchsorted(self.x, self.x[:: -(-len(self.x) // count)]))
+        starts = np.union1d(starts, np.searchsorted(self.x, np.linspace(self.x[0], self.x[-1], count // 4)))
+        starts = np.union1d(starts, np.searchsorted(self.x, self.x[0], side="right"))
+        weights = np.add.reduceat(self.weights, starts)
+        x, y = (np.add.reduceat(self.weights * v, starts) / weights for v in (self.x - self.x[0], self.y))
+        return Cloud(np.r_[self.x[0], self.x[0] + x[1:-1], self.x[-1]], y, weights, self.degree, self.continuous)
+
+    def _descend(self, start: Floats) -> tuple[float, Floats]:
+        from scipy.optimize import fmin_l_bfgs_b
+
+        low, high = start[0], start[-1]
+
+        def place(logs: Floats) -> Floats:  # Knots as logarithms of widths stay in order, and alike in scale.
+            ends = np.cumsum(np.exp(logs - logs.max()) + 1e-12)
+            return np.concatenate(([low], low + (high - low) / ends[-1] * ends[:-1], [high]))
+
+        def objective(logs: Floats) -> tuple[float, Floats]:
+            knots = place(logs)
+            _, errors, pull = self._fit(knots, split=not self.continuous)
+            total, widths = errors.sum() + 1e-300, knots[1:] - knots[:-1]
+            if not (np.isfinite(total) and widths.all()):
+                return 1e9, np.zeros_like(logs)
+            later = np.cumsum(pull[:0:-1])[::-1]
+            return len(logs) * np.log(total), len(logs) * widths * (later - widths @ later / (high - low)) / total
+
+        logs = fmin_l_bfgs_b(objective, np.log(np.diff(start)), factr=3e9, pgtol=1e-2, maxfun=300, m=20)[0]
+        options = [knots for knots in (start, place(logs)) if np.diff(knots).all()]
+        return min(((self.error(knots), knots) for knots in options), key=lambda pair: pair[0])
+
+    @cached_property
+    def _mean(self) -> float:
+        return float(self.weights @ self.y)
+
+    @cached_property
+    def _points(self) -> tuple[Floats, Floats, Floats, Floats]:
+        edges = np.r_[self.x[0], self.x[:-1] / 2 + self.x[1:] / 2, self.x[-1]]
+        return self.x, self.y - self._mean, self.weights, edges
+
+    def _fit(self, knots: Floats, *, split: bool) -> tuple[Floats, Floats, Floats]:
+        count, terms = len(knots) - 1, self.degree + 1
+        stride = terms - self.continuous
+        sums, rows = np.zeros((count, 2, 2 * terms - 1)), np.zeros((count, terms))
+        band, values = np.zeros((count * stride + self.continuous, terms)), np.zeros(count * stride + self.continuous)
+        band[:, 0] = 1e-13 / len(self.x)
+        levels = np.interp(knots, *self._points[:2])
+        values[: count * stride : stride], values[terms - 1 :: stride] = levels[:-1], levels[1:]
+        errors, pull = np.zeros(count), np.zeros(count + 1)
+        _moments(knots, *self._points, split, sums)
+        _solve(sums, _BASES[self.degree], stride, band, values, rows)
+        _residuals(knots, *self._points, split, rows, errors, pull)
+        return rows, errors, pull
