@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from knotsmith.circuit import graph
-from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.graph import Node
 from knotsmith.core.arrays import Ints
 
 
@@ -87,15 +87,6 @@ class Operand:
 
     def offset(self, start: int, size: int) -> Node:
         return self.flipped(self.unflipped(start, size), size) if size > 0 else graph.constant(0)
-
-    def position(self) -> Node:
-        """`offset + flip`, one bit wider than the offset if there is a fold."""
-        if self.flip.op is Op.CONSTANT:
-            return self.unflipped(0, self.bits)
-        # Negating as ~(x - 1) lets the inversion share the adder's look-up tables.
-        lowered = graph.subtract(self.unflipped(0, self.bits), self.flip).named("lowered")
-        top = graph.bits(lowered, self.bits)
-        return graph.concatenate(top, self.flipped(graph.bits(lowered, 0, self.bits), self.bits), self.bits)
 
     def address(self, size: int) -> tuple[Node, Callable[[Ints], Ints]]:
         """The top `size` bits as a table's address, and how to put words that are in offset order into its order."""

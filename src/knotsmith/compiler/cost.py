@@ -16,6 +16,7 @@ from knotsmith.compiler.diagram import census, columns
 Parts = defaultdict[str, float]
 
 _OPERATIONS = {Op.INPUT: 0, Op.CONSTANT: 0, Op.SLICE: 1.5, Op.CONCATENATE: 2, Op.SELECT: 3, Op.ADD_IF: 3}
+_SUMS = (Op.ADD, Op.SUBTRACT)
 _SMALL_TABLES = 2000  # bytes
 _BLOCK_ADDRESS_BITS = 7  # a smaller table is not worth a block RAM
 
@@ -37,40 +38,12 @@ class Device:
 
 
 # The first three are least-squares fits to Yosys: `benchmarks/calibrate.py` prints them.
-_LUT4 = {
-    "sum": 1,
-    "row": 1,
-    "multiple": 1,
-    "choice": 0.9,
-    "gate": 0.5,
-    "compare": 0.8,
-    "product": 2.6,
-    "leaf4": 1,
-    "branch4": 0.7,
-}
-_LUT6 = {
-    "sum": 1,
-    "row": 1,
-    "multiple": 0.5,
-    "choice": 0.5,
-    "gate": 0.3,
-    "compare": 0.4,
-    "product": 1.6,
-    "leaf6": 1,
-    "branch6": 0.3,
-}
-_GATES = {
-    "sum": 5,
-    "carry": 3,
-    "row": 6,
-    "multiple": 3,
-    "choice": 1.5,
-    "inversion": 1,
-    "gate": 1,
-    "compare": 2,
-    "product": 6,
-    "node": 1.5,
-}
+_LUT4 = {"sum": 1, "multiple": 1, "row": 0.95, "choice": 0.6, "compare": 0.25, "product": 1.75}
+_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.7}
+_LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "product": 1.4}
+_LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2}
+_GATES = {"sum": 0.6, "multiple": 7.4, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}
+_GATES |= {"inversion": 0.9, "node": 1.6}
 DEVICES = {
     "lut4": Device("LUT4s", _LUT4),
     "lut6": Device("LUT6s", _LUT6),
@@ -85,8 +58,11 @@ DEVICES = {
 def parts_of(circuit: Circuit, device: Device) -> Parts:
     """Count only the bits that something reads.
 
-    `sum`, `carry` and `row` are adder bits with a result, with only a carry, and under a condition. `multiple` is a bit
-    of a four-way choice, `choice` of a two-way one, and `inversion` of one that can share an adder's look-up table.
+    `sum` is an adder's result bit, and `row` one under a condition. `multiple` is a bit of a four-way choice, `choice`
+    of a two-way one, and `inversion` of one that can share an adder's look-up table. `product` is a pair of bits in a
+    whole multiplier. A table has `node`s in its decision diagram: `leaf4` and `leaf6` are its distinct functions of the
+    low 4 and 6 address bits, `branch4` the nodes above the former, and `late_leaf` the leaves whose address comes from
+    logic, which synthesis merges into them at a loss; `late_row` is the same for a row's bypass.
     """
     wiring, parts = Wiring(circuit), Parts(float)
     read: Counter[tuple[Node | None, int]] = Counter()
@@ -115,28 +91,33 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
             )
             if any(not any(bit.signal for bit in bits) for bits in operands[-2:]) and first >= used[-1]:
                 first += 1  # adding a constant to the top bit only inverts it
-            results = sum(place >= first for place in used)
-            parts["row" if node.op is Op.ADD_IF else "sum"] += results
-            parts["carry"] += max(used[-1] + 1 - first, 0) - results
+            parts["row" if node.op is Op.ADD_IF else "sum"] += sum(place >= first for place in used)
+            if node.op is Op.ADD_IF:
+                parts["late_row"] += sum(_source(bit) not in (Op.INPUT, *_SUMS) for bit in operands[1])
         else:
             lanes = {tuple(bits[min(place, len(bits) - 1)] for bits in operands) for place in used}
             operands = [list(bits) for bits in zip(*lanes, strict=True)]
             nested = [arg for arg in node.args[1:] if arg.op is Op.SELECT and not arg.name]
             if node.op is not Op.SELECT:
-                parts["gate"] += len(lanes)
+                parts["choice"] += len(lanes)
             elif len(nested) == 2:
                 inner.update(nested)
                 parts["multiple"] += len(lanes)
             elif node not in inner:
                 for _, a, b in lanes:
-                    after_sum = a[:2] == b[:2] and a.signal is not None and a.signal.op in (Op.ADD, Op.SUBTRACT)
+                    after_sum = a[:2] == b[:2] and _source(a) in _SUMS
                     parts["inversion" if after_sum else "choice"] += bool(a.signal or b.signal) and a != b
         read.update(bit[:2] for bits in operands for bit in bits)
     for address, group in tables.items():
-        _add_table(parts, np.vstack(group), len(address), device)
+        _add_table(parts, np.vstack(group), address, device)
     parts["excess_byte"] = max(parts["byte"] - _SMALL_TABLES, 0)
     parts["operation"] = sum(operations(node.op, node.width) for node in circuit.nodes)
     return parts
+
+
+def _source(bit: Bit) -> Op:
+    """A constant is as free as an input."""
+    return bit.signal.op if bit.signal else Op.INPUT
 
 
 def operations(op: Op, width: int) -> float:
@@ -153,10 +134,12 @@ def add_product(parts: Parts, a_bits: int, b_bits: int) -> None:
     parts["dsp"] += math.ceil(a_bits / 16) * math.ceil(b_bits / 16)
 
 
-def add_unseen_table(parts: Parts, words: int, widths: list[int], device: Device, spread: float = 1) -> None:
+def add_unseen_table(
+    parts: Parts, words: int, widths: list[int], device: Device, late: bool, spread: float = 1
+) -> None:
     """A quick guess at tables that share an address, for searches that cannot afford to build them.
 
-    `spread` is the share of the bits that look random, and is lower in a table of closely spaced values.
+    `late` says that logic makes the address. `spread` is the share of the bits that look random, and is lower in a table of closely spaced values.
     """
     bits, width = max(words - 1, 0).bit_length(), sum(widths) * (words > 1)
     parts["byte"] += sum(map(word_bytes, widths)) << bits
@@ -166,23 +149,27 @@ def add_unseen_table(parts: Parts, words: int, widths: list[int], device: Device
     if device.has_block_ram and bits >= _BLOCK_ADDRESS_BITS:
         parts["ram"] += _blocks(bits, width)
         return
-    for inputs in (4, 6):
-        # The high bits of a smooth table repeat themselves.
-        leaves = math.ceil(words / 2**inputs)
-        parts[f"leaf{inputs}"] += spread * width * leaves**0.85
-        parts[f"branch{inputs}"] += spread * width * max(leaves - 1, 0) ** 0.85
+    # The high bits of a smooth table repeat themselves, so the cost grows more slowly than the words.
+    leaves, bits_used = words / 16, spread * width
+    parts["leaf4"] += bits_used * max(leaves, 1) ** 0.75
+    parts["late_leaf"] += late * bits_used * max(leaves, 1) ** 0.75
+    parts["leaf6"] += bits_used * max(leaves / 4, 1) ** 0.75
+    parts["branch4"] += bits_used * (math.ceil(leaves) - 1) ** 0.85 * (0.6 + 0.4 * leaves / math.ceil(leaves))
     parts["node"] += spread * width * words**0.85 * 0.3
 
 
-def _add_table(parts: Parts, bit_columns: np.ndarray, address_bits: int, device: Device) -> None:
+def _add_table(parts: Parts, bit_columns: np.ndarray, address: tuple[Bit, ...], device: Device) -> None:
+    address_bits = len(address)
     if device.has_block_ram and address_bits >= _BLOCK_ADDRESS_BITS:
         parts["ram"] += _blocks(address_bits, len(bit_columns))
         return
     nodes, functions = census(bit_columns.astype(np.int64))
     parts["node"] += sum(nodes)
-    for inputs in (4, 6):
-        parts[f"leaf{inputs}"] += functions[min(inputs, address_bits)]
-        parts[f"branch{inputs}"] += sum(nodes[inputs + 1 :])
+    parts["leaf4"] += functions[min(4, address_bits)]
+    parts["leaf6"] += functions[min(6, address_bits)]
+    parts["branch4"] += sum(nodes[5:])
+    if any(_source(bit) is not Op.INPUT for bit in address):
+        parts["late_leaf"] += functions[min(4, address_bits)]
 
 
 def _blocks(address_bits: int, width: int) -> int:

@@ -9,7 +9,7 @@ from numba import njit
 from knotsmith.core.arrays import Floats, Ints
 
 # What a node costs by the address bits under it: the lowest levels share one look-up table.
-_LEVEL_COSTS = np.array([0.0, 0.0, 0.1, 0.3] + [0.8] * 60)
+_LEVEL_COSTS = np.array([0.0, 0.0, 0.15, 0.35, 1.0, 0.6] + [0.8] * 58)
 _MULTIPLIERS = np.random.default_rng(0).integers(-(2**62), 2**62, (64, 2)) * 2 + 1
 
 

@@ -14,6 +14,9 @@ from knotsmith.core.format import Format
 
 Wrap = Callable[[Operand, Build], Node]
 
+MAGNITUDE = "exact magnitude"
+_MAX_MAGNITUDE_BITS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -42,7 +45,8 @@ def problems(corridor: Corridor, output: Format, *, always_fold: bool = False) -
     for outer in (_saturate(whole, output), whole):
         for rest in (_subtract_ramp(outer, output), outer) if outer else ():
             folded = rest and _fold(rest)
-            for half in filter(None, (folded, None if folded and always_fold else rest)):
+            exact = folded and folded.corridor.bits < _MAX_MAGNITUDE_BITS and _take_magnitude(folded)
+            for half in filter(None, (folded, exact, None if folded and always_fold else rest)):
                 yield from filter(None, (_cut_tails(half), half))
 
 
@@ -210,6 +214,24 @@ def _mirror(folded: Callable[[Operand], Operand], centre: int, carried: int) -> 
         return graph.add(mirrored, graph.constant(centre)).named("centred")
 
     return wrap
+
+
+def _take_magnitude(problem: Problem) -> Problem:
+    """After a fold, negate the input in full, so that the core need not know which side it is on.
+
+    The most negative code then needs one more bit, and the other positions under that bit repeat it.
+    """
+    corridor = problem.corridor
+    low, high = (np.pad(ends, (0, len(ends) - 2), "edge") for ends in (corridor.low, corridor.high))
+
+    def wrap(operand: Operand, core: Build) -> Node:
+        # Negating as ~(x - 1) lets the inversion share the adder's look-up tables.
+        bits = operand.bits
+        lowered = graph.subtract(operand.unflipped(0, bits), operand.flip).named("lowered")
+        rest = operand.flipped(graph.bits(lowered, 0, bits), bits).named("magnitude")
+        return core(Operand(graph.concatenate(graph.bits(lowered, bits), rest, bits), bits + 1, carry=operand.carry))
+
+    return problem.reduced(MAGNITUDE, Corridor(low, high, corridor.direction), wrap, 2 * corridor.bits)
 
 
 def _cut_tails(problem: Problem) -> Problem | None:

@@ -14,7 +14,7 @@ from knotsmith.compiler.architectures import multipartite, polynomial, rom
 from knotsmith.compiler.corridor import Core, Corridor, Operand
 from knotsmith.compiler.cost import Device, Parts, parts_of
 from knotsmith.compiler.explore import Exploration
-from knotsmith.compiler.reductions import Problem, problems
+from knotsmith.compiler.reductions import MAGNITUDE, Problem, problems
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
@@ -96,7 +96,7 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
     always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
     for problem in problems(corridor, job.output, always_fold=always_fold) if job.reductions else [Problem(corridor)]:
         overhead = job.device.cost(Parts(float, choice=problem.overhead, operation=7 * len(problem.steps)))
-        for name in _worth_trying(job, problem.corridor):
+        for name in _worth_trying(job, problem):
             walk = (ARCHITECTURES | PLAIN)[name](problem.corridor, job.device, job.effort.polish)
             walk.advance(opening)
             entries.append(_Entry(problem, name, walk, overhead))
@@ -121,7 +121,10 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
     return sorted(found, key=lambda candidate: (candidate.cost > limit, merit(candidate, job.device)))
 
 
-def _worth_trying(job: Job, corridor: Corridor) -> list[str]:
+def _worth_trying(job: Job, problem: Problem) -> list[str]:
+    corridor = problem.corridor
+    if MAGNITUDE in problem.steps and job.input.bits > 12:
+        return [name for name in job.architectures if name == "rom"]
     if len(job.architectures) == 1:
         return list(job.architectures)
     # Past 14 bits multipartite tables are far larger than a polynomial, and slow to solve.
@@ -148,7 +151,7 @@ def _finished(problem: Problem, core: Core, job: Job) -> Iterator[Candidate]:
         return
     circuit = Circuit((x,), (y,), (job.input,), (job.output,))
     starts = np.array(core.starts, np.int64) + problem.origin + job.input.min_code
-    if problem.corridor.folded:
+    if any("symmetry" in step for step in problem.steps):
         starts = np.union1d(starts, job.input.min_code + job.input.max_code + 1 - starts)
     sized = tighten(circuit, _probes(job.input, starts))
     cost = job.device.cost(parts_of(sized, job.device))

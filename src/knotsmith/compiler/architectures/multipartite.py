@@ -46,7 +46,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
         parts = Parts(float)
         for index, words in enumerate(tables):
             width, level = width_of(int(words.min()), int(words.max())), parts["level"]
-            add_unseen_table(parts, words.size, [width], device, spread=0.8)
+            add_unseen_table(parts, words.size, [width], device, corridor.folded, spread=0.8)
             parts["level"] = level + 1.3 if index else parts["level"]
             parts["sum"] += width * (index < len(tables) - 1)
             parts["operation"] += 4 * (index > 0)

@@ -185,9 +185,11 @@ class _Space:
         words = (
             1 << address if self.device.has_multiplier else min(1 << address, len(found) * (2 + address - index) // 2)
         )
-        add_unseen_table(direct, words, widths, self.device, spread=1 + 0.15 * min(address - index, 1))
-        add_unseen_table(numbered, len(found), widths, self.device)
-        add_unseen_table(numbered, len(found) * max(address - index, 1), [index], self.device)
+        add_unseen_table(
+            direct, words, widths, self.device, self.corridor.folded, spread=1 + 0.15 * min(address - index, 1)
+        )
+        add_unseen_table(numbered, len(found), widths, self.device, True)
+        add_unseen_table(numbered, len(found) * max(address - index, 1), [index], self.device, self.corridor.folded)
         numbered["byte"] += 1 << min(address, selector.address_bits(len(found)))
         score = min(
             self.device.score(direct) if address <= index + _SLACK_BITS else math.inf, self.device.score(numbered)

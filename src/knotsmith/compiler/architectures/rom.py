@@ -19,35 +19,31 @@ _MAX_ANNEALED = 1 << 12  # words
 
 
 class Point(NamedTuple):
-    dropped: int  # low bits of the offset that the address leaves out; -1 for the exact position after a fold
+    dropped: int  # low bits of the offset that the address leaves out
 
 
 def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
-    def allowed(point: Point) -> Corridor:
-        return _padded(corridor) if point.dropped < 0 else corridor.coarsened(point.dropped)
-
     def attempt(point: Point) -> Trial[Point] | None:
-        cells = allowed(point)
+        cells = corridor.coarsened(point.dropped)
         if not cells.is_open:
             return None
         parts, words = Parts(float), _greedy(cells)
         # In logic, a table that seldom changes costs about as much as a short one.
         length = len(words) if device.has_multiplier else min(len(words), 3 * np.count_nonzero(np.diff(words)) + 1)
-        add_unseen_table(parts, int(length), [width_of(int(words.min()), int(words.max()))], device, spread=0.45)
-        parts["sum"] += corridor.bits * (point.dropped < 0)
+        add_unseen_table(
+            parts, int(length), [width_of(int(words.min()), int(words.max()))], device, corridor.folded, spread=0.6
+        )
         onward = [Point(point.dropped + 1)] if point.dropped < corridor.bits else []
         return Trial((device.score(parts) + 0.1) * (1 + cells.bits / 100), iter(onward), partial(finish, point), point)
 
     def finish(point: Point) -> Iterator[Core]:
-        cells = allowed(point)
+        cells = corridor.coarsened(point.dropped)
         words = _greedy(cells)
         if 2 < len(words) <= _MAX_ANNEALED and not (corridor.direction or device.has_multiplier):
             words = _annealed(words, cells, int(polish * min(200 * len(words), 150_000)))
-        count = len(corridor.low) if point.dropped < 0 else len(words)
-        yield Core("rom", f"{count:,} word{'s' * (count > 1)}", partial(_build, words, point.dropped))
+        yield Core("rom", f"{len(words):,} word{'s' * (len(words) > 1)}", partial(_build, words, point.dropped))
 
-    dropped = corridor.bits - MAX_ADDRESS_BITS
-    return Walk(iter([Point(dropped if dropped >= 0 else -corridor.folded)]), attempt)
+    return Walk(iter([Point(max(corridor.bits - MAX_ADDRESS_BITS, 0))]), attempt)
 
 
 def _annealed(words: Ints, cells: Corridor, steps: int) -> Ints:
@@ -58,14 +54,6 @@ def _annealed(words: Ints, cells: Corridor, steps: int) -> Ints:
     groups, kept = np.nonzero(~np.tril(nearby[:, :, None] == nearby[:, None, :], -1).any(axis=2))
     options = nearby[groups, kept]
     return options[anneal_choices(addresses, options, groups, width_of(least, most), steps)]
-
-
-def _padded(corridor: Corridor) -> Corridor:
-    """A folded corridor's last position needs an address bit of its own; the other words under that bit repeat it."""
-    more = len(corridor.low) - 2
-    return Corridor(
-        np.pad(corridor.low, (0, more), "edge"), np.pad(corridor.high, (0, more), "edge"), corridor.direction
-    )
 
 
 def _greedy(corridor: Corridor) -> Ints:
@@ -84,9 +72,5 @@ def _greedy(corridor: Corridor) -> Ints:
 
 
 def _build(words: Ints, dropped: int, operand: Operand) -> Node:
-    if dropped < 0:
-        word = graph.table(operand.position().named("magnitude"), words)
-    else:
-        address, in_order = operand.address(operand.bits - dropped)
-        word = graph.table(address, in_order(words))
-    return graph.add(word.named("word"), operand.carry)
+    address, in_order = operand.address(operand.bits - dropped)
+    return graph.add(graph.table(address, in_order(words)).named("word"), operand.carry)
