@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from llvmlite import ir
 
 from knotsmith.kernels import cpu, product, reference
-from knotsmith.kernels.basis import BASES, locate_cells, table_matrix
+from knotsmith.kernels.basis import BASES, locate_cells, table_factors, table_matrix
 from knotsmith.kernels.vector import Strip, Variant, emit_strip
 from knotsmith.nn import Spline
 
@@ -80,14 +80,15 @@ def test_half_types_round_as_pytorch_does_on_every_value(dtype):
 
 @pytest.mark.parametrize("basis", BASES)
 @pytest.mark.parametrize(("curves", "points", "order"), [(1, 4, 0), (9, 21, 0), (17, 130, 1), (3, 21, 4)])
-def test_the_banded_product_is_the_dense_one(basis, curves, points, order):
+def test_the_sparse_product_is_the_dense_one(basis, curves, points, order):
     forward = table_matrix(basis, points, order).reshape(points, -1)
-    for matrix in (forward, forward.T):
+    factors = table_factors(basis, points, order)
+    for matrix, parts in ((forward, factors), (forward.T, [factor.T for factor in reversed(factors)])):
         values, base = torch.randn(curves, len(matrix)), torch.randn(curves, len(matrix), dtype=torch.float64)
-        expected, banded = (base + values) @ torch.tensor(matrix), product.Banded(matrix)
+        expected, sparse = (base + values) @ torch.tensor(matrix), product.Sparse(parts)
         for dtype in (torch.float64, torch.float32, torch.bfloat16):
-            torch.testing.assert_close(product.multiply(values, banded, dtype, base), expected.to(dtype))
-        torch.testing.assert_close(product.multiply(base + values, banded, torch.float64), expected, rtol=0, atol=1e-12)
+            torch.testing.assert_close(product.multiply(values, sparse, dtype, base), expected.to(dtype))
+        torch.testing.assert_close(product.multiply(base + values, sparse, torch.float64), expected, rtol=0, atol=1e-12)
 
 
 def assembly(variant, triple, processor):
@@ -113,7 +114,7 @@ def assembly(variant, triple, processor):
     ("triple", "processor", "lanes", "lookup", "expected"),
     [
         ("x86_64-linux-gnu", "skylake-avx512", 16, "permute", r"vperm[it]2ps\s.*zmm"),
-        ("x86_64-linux-gnu", "znver4", 16, "mixed", r"vfmadd\w+\s.*zmm"),
+        ("x86_64-linux-gnu", "icelake-server", 16, "mixed", r"vfmadd\w+\s.*zmm"),
         ("x86_64-linux-gnu", "haswell", 8, "mixed", r"vfmadd\w+\s.*ymm"),
         ("aarch64-linux-gnu", "neoverse-n1", 4, "mixed", r"fmla\s.*\.4s"),
     ],
@@ -152,7 +153,7 @@ def test_kernels_compile_where_no_cache_folder_can_be_written(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
     product._task.cache_clear()
-    assert product.multiply(torch.ones(1, 2), product.Banded(np.ones((2, 1))), torch.float32).item() == 2
+    assert product.multiply(torch.ones(1, 2), product.Sparse([np.ones((2, 1))]), torch.float32).item() == 2
 
 
 def test_python_threads_can_share_a_layer():

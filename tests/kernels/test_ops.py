@@ -7,8 +7,9 @@ import torch.utils.checkpoint
 from scipy.interpolate import CubicSpline
 from torch import func, nn
 from torch.autograd import gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
-from knotsmith.kernels import ops
+from knotsmith.kernels import evaluate, ops, reference
 from knotsmith.kernels.basis import BASES
 from knotsmith.kernels.evaluate import Spec, plain_forward
 from knotsmith.nn import Spline, curvature_penalty, damping_penalty, functional
@@ -137,7 +138,8 @@ def test_onnxruntime_runs_an_exported_model(exporter, tmp_path):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 def test_tracers_record_the_layer_and_not_one_result():
     network, x = model(), torch.randn(9, 4)
-    for traced in (torch.fx.symbolic_trace(network), torch.jit.trace(network, torch.randn(3, 4))):
+    graphs = [make_fx(network, pre_dispatch=early)(torch.randn(9, 4)) for early in (False, True)]
+    for traced in (*graphs, torch.fx.symbolic_trace(network), torch.jit.trace(network, torch.randn(3, 4))):
         torch.testing.assert_close(traced(x), network(x))
 
 
@@ -182,6 +184,22 @@ def test_a_pullback_can_be_pushed_forward():
     x, points = tensors()
     results = [func.jvp(func.vjp(spline, x, points)[1], (x.cos(),), (x.sin(),)) for spline in (fused, plain)]
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("widest", [torch.float64, torch.float32], ids=["float64", "like MPS"])
+def test_a_device_without_kernels_gets_the_same_results_from_plain_operators(monkeypatch, widest):
+    x, points = tensors((2, 3, 4, 5), dtype=torch.float32)
+    x, grad = x.contiguous(memory_format=torch.channels_last), torch.randn(x.shape)
+
+    def results():
+        with torch.autocast("cpu"):
+            y = fused(x, points)
+        return y, *torch.autograd.grad(y, (x, points), grad)
+
+    expected = results()
+    monkeypatch.setattr(reference, "widest_float", lambda device: widest)
+    monkeypatch.setattr(ops, "plan_for", lambda spec, *_: evaluate._plain_plan(spec, points))
+    torch.testing.assert_close(results(), expected, rtol=1e-5, atol=1e-5)
 
 
 def test_autocast_leaves_the_table_at_full_precision():

@@ -41,22 +41,33 @@ def count_knots(basis: str, points: int) -> int:
 def table_matrix(basis: str, points: int, order: int = 0) -> Floats:
     """(points, knots + 1, 4): each control point's share in the table of the curve's `order`-th derivative in t."""
     unit = np.eye(points)
-    if basis == "linear":
-        values, rises = unit, np.diff(unit, axis=0)
-        segments = [values[:-1], rises, 0 * rises, 0 * rises]
-        slopes = rises
+    return _tabulate(unit, None, order) if basis == "linear" else _tabulate(*_values_and_slopes(basis, unit), order)
+
+
+def table_factors(basis: str, points: int, order: int) -> list[Floats]:
+    """Matrices whose product is the flat `table_matrix`, with fewer entries that are not zero."""
+    if not basis.startswith("hermite"):
+        return [table_matrix(basis, points, order).reshape(points, -1)]
+    # Only the slopes depend on every point; a row of the table follows from two values and two slopes.
+    at_knots = np.vstack(_values_and_slopes(basis, np.eye(points))).T
+    values, slopes = np.split(np.eye(at_knots.shape[1]), 2)
+    return [at_knots, _tabulate(values, slopes, order).reshape(at_knots.shape[1], -1)]
+
+
+def _tabulate(values: Floats, slopes: Floats | None, order: int) -> Floats:
+    """(columns, knots + 1, 4) from values and slopes (knots, columns). Without slopes the segments are straight."""
+    rises = np.diff(values, axis=0)
+    if slopes is None:
+        slopes, segments = rises, [values[:-1], rises, 0 * rises, 0 * rises]
     else:
-        values, slopes = _values_and_slopes(basis, unit)
-        rises, left, right = np.diff(values, axis=0), slopes[:-1], slopes[1:]
+        left, right = slopes[:-1], slopes[1:]
         segments = [values[:-1], left, 3 * rises - 2 * left - right, left + right - 2 * rises]
-    table = np.zeros((len(values) + 1, 4, points))
+    table = np.zeros((len(values) + 1, 4, values.shape[1]))
     table[1:-1] = np.stack(segments, axis=1)
     table[0, :2] = values[0] - slopes[0], slopes[0]
     table[-1, :2] = values[-1], slopes[-1]
     for _ in range(min(order, 4)):
         table = np.roll(table * np.arange(4)[:, None], -1, axis=1)
-    # A Hermite point's reach decays into denormal numbers, which are slow to multiply.
-    table[np.abs(table) < 1e-20] = 0
     return np.ascontiguousarray(table.transpose(2, 0, 1))
 
 
@@ -76,7 +87,9 @@ def _values_and_slopes(basis: str, points: Floats) -> tuple[Floats, Floats]:
     system[0, 1] = system[-1, -2] = 2  # natural ends: no curvature there
     if basis == CLAMPED:
         system[[0, -1]], known[[0, -1]] = np.eye(knots)[[0, -1]], points[-2:]
-    return values, np.linalg.solve(system, known)
+    slopes = np.linalg.solve(system, known)
+    # A point's reach decays far below rounding error, and on into denormal numbers, which are slow to multiply.
+    return values, np.where(np.abs(slopes) < 1e-18, 0, slopes)
 
 
 def interpolate(basis: str, values: Floats, end_slopes: Floats) -> Floats:
@@ -84,5 +97,5 @@ def interpolate(basis: str, values: Floats, end_slopes: Floats) -> Floats:
     if basis == CLAMPED:
         return np.hstack([values, end_slopes])
     if basis == "bspline":
-        return np.linalg.solve(table_matrix(basis, values.shape[1])[:, 1:, 0].T, values.T).T
+        return np.linalg.solve(table_matrix(basis, values.shape[1])[:, 1:, 0].T, values.T).T.astype(np.float64)
     return values

@@ -12,7 +12,7 @@ from torch import Tensor
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError
 from knotsmith.kernels import reference
-from knotsmith.kernels.basis import Cells, count_knots, locate_cells, table_matrix
+from knotsmith.kernels.basis import Cells, count_knots, locate_cells, table_factors, table_matrix
 
 
 class Spec(NamedTuple):
@@ -88,10 +88,11 @@ def device_kernels(device: torch.device) -> Any:
 
 @lru_cache(maxsize=64)
 def _cpu_matrices(basis: str, points: int, order: int, factor: float) -> tuple[Any, Any]:
-    from knotsmith.kernels.product import Banded
+    from knotsmith.kernels.product import Sparse
 
-    matrix = _matrix(basis, points, order, factor)
-    return Banded(matrix), Banded(matrix.T)
+    first, *others = table_factors(basis, points, order)
+    matrices = [first * factor, *others]
+    return Sparse(matrices), Sparse([matrix.T for matrix in reversed(matrices)])
 
 
 @cache  # never evicted, since a captured CUDA graph keeps the address

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from knotsmith.core.errors import InputError
 from knotsmith.kernels.evaluate import Plan, Spec, plain_backward, plain_forward, plan_for
@@ -21,7 +22,7 @@ def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None, me
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
     if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
-            return _Eager.apply(x, points, (spec, base))
+            return _FusedSpline.apply(x, points, (spec, base))
         plan = _plan(x, points, spec)
         if memo is None or base is None:
             return plan.forward(x, plan.tabulate(points, x, base))
@@ -65,7 +66,7 @@ def _is_constant(base: Tensor, points: Tensor) -> bool:
 
 def _is_eager() -> bool:
     """Whether nothing is watching the operators that run."""
-    watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    watched = is_in_torch_dispatch_mode() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
     return not (watched or _is_transformed() or forward_ad._current_level >= 0)
 
 
@@ -79,7 +80,7 @@ def _needs_plain_operators() -> bool:
     return torch.compiler.is_compiling() or any(t.key() not in fused for t in _functorch.get_interpreter_stack())
 
 
-class _Eager(torch.autograd.Function):
+class _FusedSpline(torch.autograd.Function):
     """The usual route: one autograd node and no dispatcher, since on small tensors those cost more than the kernels."""
 
     @staticmethod
@@ -91,7 +92,7 @@ class _Eager(torch.autograd.Function):
         return plan.forward(x, table)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, table, points = ctx.saved_tensors
         if not torch.is_grad_enabled() and _is_ordinary(grad) and _is_eager():
             return *ctx.plan.backward(grad, x, table, points), None

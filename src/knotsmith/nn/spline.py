@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
-from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.fitting import Fit
 from knotsmith.functions import as_target
 from knotsmith.kernels import ops
 from knotsmith.kernels.basis import CLAMPED
@@ -108,10 +108,10 @@ class Spline(nn.Module):
 
     # Looking at the curves
 
-    def curve(self, channel: int = 0) -> PiecewisePolynomial:
-        """One channel's activation as it stands, ready for `fit` or `compile`."""
+    def curve(self, channel: int = 0) -> Fit:
+        """One channel's activation as it stands, as a piecewise polynomial to fit, compile, plot or save."""
         group = require_integer("channel", channel, 0, self.channels - 1) * self.groups // self.channels
-        return self.grid.curve(_to_numpy(self.initial[group]) + _to_numpy(self.offset[group]))
+        return Fit.of(self.grid.curve(_to_numpy(self.initial[group]) + _to_numpy(self.offset[group])), "spline")
 
     def plot(self, channels: Iterable[int] | None = None, *, axes: "Axes | None" = None) -> "Axes":
         """Draw the curves, by default up to 32 of them, over the starting shape. Without `axes`, on a pyplot figure."""
