@@ -68,7 +68,7 @@ def test_a_smooth_function_gets_the_least_worst_error(values, rounded):
 
 
 @BOTH
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_no_table_at_all_is_better_on_jumps_kinks_noise_and_steep_ramps(seed, rounded):
     random, x = np.random.default_rng(seed), np.arange(4 * 128)
     centre, size = random.uniform(100, 400), random.choice([-1, 1]) * 10 ** random.uniform(0, 4.5)

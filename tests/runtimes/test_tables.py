@@ -100,8 +100,8 @@ def test_the_c_header_is_clean_and_bit_exact(kind, target, tmp_path):
         f'#include "f_table.h"\n#include <stdio.h>\nint main(void) {{ for (long x = {form.min_code}; '
         f'x <= {form.max_code}; x++) printf("%ld ", (long)f_lookup(({table.lookup.dtype}_t)x)); }}\n'
     )
-    flags = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Werror -fsanitize=undefined -fno-sanitize-recover".split()
-    subprocess.run(["gcc", *flags, "main.c", "-o", "main"], cwd=tmp_path, check=True)
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-fsanitize=undefined"]
+    subprocess.run(["gcc", *flags, "-fno-sanitize-recover", "main.c", "-o", "main"], cwd=tmp_path, check=True)
     printed = subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout
     assert list(map(int, printed.split())) == table.evaluate(form.codes()).tolist()
 

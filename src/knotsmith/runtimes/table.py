@@ -130,7 +130,8 @@ class RuntimeTable:
         """What `write` writes, by file name."""
         array = io.BytesIO()
         np.save(array, self.entries)
-        files = {"h": self.to_c(), "npy": array.getvalue(), "json": to_json(_KIND, FORMAT_VERSION, self.fields())}
+        files: dict[str, str | bytes] = {"h": self.to_c(), "npy": array.getvalue()}
+        files["json"] = to_json(_KIND, FORMAT_VERSION, self.fields())
         if self.lookup.runtime == "tosa" or shape is not None:
             files["mlir"] = self.to_mlir(shape)
         return {f"{self.name}_table.{suffix}": content for suffix, content in files.items()}
