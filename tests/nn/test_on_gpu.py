@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import knotsmith as ks
-from knotsmith.kernels.evaluate import plan_for
+from knotsmith.kernels.evaluate import device_kernels, plan_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 @pytest.fixture(autouse=True)
 def fused(monkeypatch):
     monkeypatch.setenv("KNOTSMITH_GPU_KERNELS", "1")
+    device_kernels.cache_clear()
     plan_for.cache_clear()
 
 

@@ -219,7 +219,7 @@ def test_what_cannot_be_replaced_is_left_and_reported():
     [
         lambda x: x,
         lambda x: x.split(5),
-        lambda x: (x, torch.zeros(len(x))),
+        lambda x: (x, torch.zeros(len(x), 3)),
         lambda x: iter([{"input": x}]),
         lambda x: torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, x), batch_size=8),
         lambda x: iter(lambda: x, None),
@@ -265,6 +265,7 @@ def test_a_checkpoint_loads_into_a_model_calibrated_on_other_data():
         ({"tolerance": 0}, "tolerance=0"),
         ({"exclude": "act"}, "matches no activation"),
         ({"model": nn.ReLU()}, "itself an activation"),
+        ({"model": mlp(nn.ReLU()).to("meta"), "calibration": torch.zeros(2, 6)}, "meta device"),
         ({"model": "gpt2"}, "cannot be a str"),
     ],
 )

@@ -125,7 +125,7 @@ def _address(position: tensor, walk: tl.tuple, tile: constexpr) -> tl.tuple:
 
 @triton.jit
 def _load(source: tensor, position: tensor, walk: tl.tuple, tile: constexpr) -> tl.tuple:
-    tiles = ()
+    tiles: tl.tuple = ()
     for i in tl.static_range(constexpr(tile.unroll)):
         offset, mask = _address(position + i * walk[0], walk, tile)
         tiles += (tl.load(source + offset, mask, 0),)

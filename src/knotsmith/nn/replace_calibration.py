@@ -72,6 +72,8 @@ class _Recorder(nn.Module):
 
 
 def calibrate(model: nn.Module, sites: list[Site], calibration: Any, max_batches: int) -> tuple[list[Seen], Watch]:
+    if any(parameter.is_meta for parameter in model.parameters()):
+        raise InputError("A model on the meta device cannot be calibrated. Load its weights, or leave calibration out.")
     watch, modes = Watch(model), [(module, module.training) for module in model.modules()]
     recorders = [_Recorder(site, watch) for site in sites]
     count = 0
@@ -163,5 +165,5 @@ def _batches(model: nn.Module, calibration: Any) -> Iterable[Any]:
     if not (isinstance(calibration, tuple | list) and all(isinstance(item, Tensor) for item in calibration)):
         return calibration
     # Several arguments, or inputs with their labels, are one batch.
-    kinds = {(item.dim(), item.dtype) for item in calibration}
+    kinds = {(item.shape[1:] if isinstance(calibration, tuple) else item.dim(), item.dtype) for item in calibration}
     return [calibration] if len(kinds) > 1 or (kinds and _count_inputs(model) > 1) else calibration
