@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from typing import NamedTuple
 
 import torch
@@ -100,15 +101,16 @@ def passes(layer, x, grad):
 
 
 def medians(calls, seconds):
-    """Each call's median time. The calls take turns, so that a busy moment slows them all."""
+    """Each call's median time. The calls take turns, so that a busy moment slows them all.
+
+    A turn is the better of two calls, since the first may pay for memory that the layer before it handed back.
+    """
     for call in calls:
         call()
     times, end = [[] for _ in calls], time.perf_counter() + seconds
     while len(times[0]) < 3 or time.perf_counter() < end:
         for call, record in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            call()
-            record.append(time.perf_counter() - start)
+            record.append(min(timeit.repeat(call, number=1, repeat=2)))
     return [statistics.median(record) for record in times]
 
 

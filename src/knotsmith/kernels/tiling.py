@@ -2,8 +2,8 @@
 
 The elements are read as lines of `width`. A block is a few curves, whose table and bins stay in the first-level
 cache; it owns `tile` elements of every line, taken a strip at a time. After a chunk of strips the bins are emptied
-into float64 totals, so rounding error does not grow with the tensor. Only the shape decides all this. The number of
-workers decides only how a block's chunks are shared out, in slices that each have their own totals.
+into float64 totals, so rounding error does not grow with the tensor. Only the shape decides all this. A task is one
+block and a slice of its chunks, with totals of its own, and the number of threads decides only the slices.
 """
 
 import math

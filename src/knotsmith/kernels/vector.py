@@ -12,7 +12,7 @@ from numba.core import cgutils
 
 PERMUTE_ROWS = 32
 COPIES = 4  # neighbouring lanes may add to separate copies of the bins, so that none waits on another's store
-_BATCH = 128
+_BATCH = 128  # elements
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _STORED = {
     "float64": (ir.DoubleType(), 8),
