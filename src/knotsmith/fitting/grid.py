@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+from flint import arb
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, Problem
 from knotsmith.functions.kinks import first_change
 
-_MAX_POINTS = 1_500_000
+MAX_POINTS = 1_500_000
 
 
 def demand(problem: Problem, left: Floats, right: Floats) -> Floats:
-    """The segments that each cell calls for: its least error, as a share of the tolerance, to the power 1/(degree+1)."""
+    """The segments that each cell calls for: its least error over the tolerance, to the power 1/(degree+1)."""
     order = problem.degree + 1
     shares = (1 - np.cos(np.pi * np.arange(order + 1) / order)) / 2
     x = np.clip(left[:, None] + (right - left)[:, None] * shares.round(15), left[:, None], right[:, None])
@@ -65,11 +66,32 @@ def resolve(problem: Problem, x: Floats) -> tuple[Floats, Floats]:
 def sample(problem: Problem, seeds: Floats, density: float) -> Floats:
     """Points at about `density` to a segment."""
     x, needs = resolve(problem, seeds)
-    return subdivide(x, needs * min(density, _MAX_POINTS / max(needs.sum(), 1)))
+    return subdivide(x, needs * min(density, MAX_POINTS / max(needs.sum(), 1)))
 
 
-def tolerance_for(problem: Problem, segments: int, seeds: Floats) -> float:
-    """Roughly the absolute error that this many segments will leave."""
+def around(problem: Problem, places: Floats) -> Floats:
+    """The places, and for the first few, neighbours at every distance: what was missed there may be of any width."""
+    steps = (problem.high - problem.low) * 2.0 ** -np.arange(8, 48)
+    return np.clip(np.r_[places, (places[:64, None] + np.r_[steps, -steps]).ravel()], problem.low, problem.high)
+
+
+def _with_summits(problem: Problem, x: Floats) -> Floats:
+    """Close in on the roughest cells for as long as that widens the range of values, as a half-seen spike does."""
+    spread, calm = np.ptp(problem.values(x)), 0
+    while calm < 2:
+        roughest = np.argsort(demand(replace(problem, degree=1), x[:-1], x[1:]))[-4:]
+        place, cell = x[roughest[-1]], np.diff(x)[roughest[-1]]
+        x = np.union1d(x, np.linspace(x[roughest], x[roughest + 1], 17))
+        before, spread = spread, np.ptp(problem.values(x))
+        calm = 0 if spread > 1.2 * before else calm + 1
+        if not calm and cell < 1e-12 * (x[-1] - x[0]) and problem.target.ball(arb(0)) is None:
+            raise problem.singular(place, np.inf)
+    return x
+
+
+def scaled_for(problem: Problem, segments: int, seeds: Floats) -> tuple[Problem, Floats]:
+    """The problem with roughly the absolute error that this many segments will leave, and seeds that suit it."""
+    seeds = _with_summits(problem, seeds)
     y = problem.values(seeds)
     most = float(np.ptp(y)) / 4 or problem.size or 1.0
     atol = most
@@ -77,7 +99,7 @@ def tolerance_for(problem: Problem, segments: int, seeds: Floats) -> float:
         seeds, needs = resolve(problem.with_atol(atol), seeds)
         wanted = atol * (needs.sum() / segments) ** (problem.degree + 1)
         atol = min(max(wanted, 1e-13 * float(np.abs(y).max()), 1e-13 * most), most)
-    return atol
+    return problem.with_atol(atol), seeds
 
 
 def too_many(problem: Problem, x: Floats, needs: Floats) -> InfeasibleError:

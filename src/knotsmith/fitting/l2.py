@@ -5,7 +5,7 @@ import numpy as np
 from knotsmith.core.arrays import Floats
 from knotsmith.fitting.corridor import Corridor
 from knotsmith.fitting.exact import exact_curve, padded
-from knotsmith.fitting.grid import resolve, subdivide, tolerance_for
+from knotsmith.fitting.grid import around, resolve, scaled_for, subdivide
 from knotsmith.fitting.minimax import Solution, certify
 from knotsmith.fitting.problem import Problem
 from knotsmith.fitting.squares import Cloud
@@ -14,7 +14,7 @@ from knotsmith.fitting.squares import Cloud
 def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Solution:
     exact, seeds = exact_curve(problem), problem.seeds
     for _ in range(20):
-        problem = problem.with_atol(tolerance_for(problem, segments, seeds))
+        problem, seeds = scaled_for(problem, segments, seeds)
         x, needs = resolve(problem, seeds)
         x = subdivide(x, needs * 48 * segments / max(needs.sum(), 1))
         is_exact = exact is not None and len(exact) <= segments
@@ -31,7 +31,7 @@ def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Sol
         bound, proved, strays = certify(problem, curve, x)
         if not len(strays):
             break
-        seeds, exact = np.union1d(seeds, strays), None
+        seeds, exact = np.union1d(seeds, around(problem, strays)), None
     return Solution(curve, np.union1d(x, strays), bound, proved, optimal=is_exact)
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from knotsmith.core.arrays import Floats
 from knotsmith.core.jit import compiled
 
+Line = tuple[float, float, float]  # x, y and slope
+
 
 @compiled
 def _tangent(hull: Floats, head: int, end: int, x: float, y: float, side: float) -> int:
@@ -32,6 +34,16 @@ def _push(hull: Floats, head: int, end: int, x: float, y: float, side: float) ->
         end -= 1
     hull[end, 0], hull[end, 1] = x, y
     return end + 1
+
+
+@compiled
+def _middle_line(x: float, low: float, high: float, steep: Line, flat: Line) -> tuple[float, float]:
+    """The value at the last point x, and the slope, of a line between the two extreme ones."""
+    if math.isfinite(steep[2]) and math.isfinite(flat[2]):
+        return (steep[1] + steep[2] * (x - steep[0]) + flat[1] + flat[2] * (x - flat[0])) / 2, (steep[2] + flat[2]) / 2
+    if math.isfinite(steep[2]):
+        return high, steep[2]
+    return (low, flat[2]) if math.isfinite(flat[2]) else ((low + high) / 2, 0.0)
 
 
 @compiled
@@ -57,12 +69,17 @@ def trace_lines(
             return len(links) + 1
         top, bottom = steep_y + steep * (at - steep_x), flat_y + flat * (at - flat_x)
         falls, rises = flat > -math.inf and high < bottom, steep < math.inf and low > top
-        if falls or rises:
+        cliff = walled and not joined and floor_end > 0 and (low > last_high or high < last_low)
+        cliff = cliff and np.nextafter(last_x, at) == at  # The function itself jumps: no line may climb that.
+        if falls or rises or cliff:
             if count + 1 >= len(links):
                 return len(links) + 1
             px, py, slope = (flat_x, flat_y, flat) if falls else (steep_x, steep_y, steep)
             share = 1.0 if joined else 0.5
-            if walled:
+            if cliff:
+                px, share = last_x, 1.0
+                py, slope = _middle_line(px, last_low, last_high, (steep_x, steep_y, steep), (flat_x, flat_y, flat))
+            elif walled:
                 inside = abs((last_high if falls else last_low) - py - slope * (last_x - px))
                 share = inside / (inside + (bottom - high if falls else low - top))
             end = min(last_x + share * (at - last_x), at)
@@ -90,15 +107,7 @@ def trace_lines(
         ceiling_end = _push(ceiling, ceiling_head, ceiling_end, at, high, -1.0)
         last_x, last_low, last_high = at, low, high
 
-    if math.isfinite(steep) and math.isfinite(flat):
-        value = (steep_y + steep * (last_x - steep_x) + flat_y + flat * (last_x - flat_x)) / 2
-        slope = (steep + flat) / 2
-    elif math.isfinite(steep):
-        value, slope = last_high, steep
-    elif math.isfinite(flat):
-        value, slope = last_low, flat
-    else:
-        value, slope = (last_low + last_high) / 2, 0.0
+    value, slope = _middle_line(last_x, last_low, last_high, (steep_x, steep_y, steep), (flat_x, flat_y, flat))
     links[count, 0], links[count, 1], links[count, 2], links[count, 3] = last_x, value, slope, last_x
     return count + 1
 

@@ -37,7 +37,7 @@ def fewest_through(
         place = x[starts[clash.argmax()]]
         spread = np.maximum.reduceat(y, starts) - np.minimum.reduceat(y, starts)
         raise InfeasibleError(
-            f"The samples at x = {place:.9g} run from y = {y[x == place].min():.6g} to {y[x == place].max():.6g}, so no "
+            f"The samples at x = {place:.9g} run from y = {y[x == place].min():.6g} to {y[x == place].max():.6g}: no "
             f"curve meets {bound} there. Average repeated samples, or use atol={spread.max() / 2 * 1.01:.3g} or more."
         )
     if count > limit == MAX_SEGMENTS:

@@ -14,7 +14,7 @@ from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.fitting.corridor import Corridor
 from knotsmith.fitting.exact import exact_curve, padded
-from knotsmith.fitting.grid import resolve, sample, subdivide, tolerance_for, too_many
+from knotsmith.fitting.grid import MAX_POINTS, around, resolve, sample, scaled_for, subdivide, too_many
 from knotsmith.fitting.measure import find_peaks, shares_at
 from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, Problem
 from knotsmith.fitting.tails import far_points, with_tails
@@ -53,7 +53,7 @@ def fewest(problem: Problem) -> Solution:
         proved, strays = check(problem, curve)
         if not len(strays):
             return Solution(curve, x, problem.bound, proved, optimal=len(curve) <= least)
-        seeds, exact = np.union1d(resolve(problem, seeds)[0], strays), None
+        seeds, exact = np.union1d(resolve(problem, seeds)[0], around(problem, strays)), None
     raise _restless(problem, strays[0])
 
 
@@ -100,9 +100,9 @@ def _fewest_from(
 def least_error(problem: Problem, segments: int) -> Solution:
     """With the problem's tolerance as the shape of the band, and a first guess at its size."""
     exact, seeds = exact_curve(problem), problem.seeds
-    if not problem.bound.rtol:
-        problem = problem.with_atol(tolerance_for(problem, segments, seeds))
     for _ in range(20):
+        if not problem.bound.rtol:
+            problem, seeds = scaled_for(problem, segments, seeds)
         if exact and len(exact) <= segments:
             curve, x, optimal = exact, seeds, True
         else:
@@ -111,16 +111,15 @@ def least_error(problem: Problem, segments: int) -> Solution:
         bound, proved, strays = certify(problem, curve, x)
         if not len(strays):
             return Solution(curve, x, bound, proved, optimal)
-        seeds, exact = np.union1d(seeds, strays), None
-        if not problem.bound.rtol:
-            problem = problem.with_atol(tolerance_for(problem, segments, seeds))
+        seeds, exact = np.union1d(seeds, around(problem, strays)), None
     raise _restless(problem, strays[0])
 
 
 def _least_from(problem: Problem, segments: int, seeds: Floats) -> tuple[PiecewisePolynomial, Floats, bool]:
     problem.refuse_zeros(seeds, problem.values(seeds))
     x, needs = resolve(problem, seeds)
-    x = subdivide(x, needs * min(_DENSITY[problem.degree] * segments, 1_500_000) / max(needs.sum(), 1))
+    points = np.clip(_DENSITY[problem.degree] * segments, 0 if problem.degree < 2 else 32_768, MAX_POINTS)
+    x = subdivide(x, needs * points / max(needs.sum(), 1))
     tried, scale = [], 1.0
     for _ in range(8):
         corridor = _corridor(problem, x, bridge=False)
@@ -151,7 +150,7 @@ def check(problem: Problem, curve: PiecewisePolynomial) -> tuple[bool, Floats]:
     for x in (np.array(verdict.places), np.linspace(problem.low, problem.high, _BLIND_SCAN)):
         if len(beyond := x[(x < problem.low) | (x > problem.high)]) and verdict.status == "violated":
             raise InfeasibleError(
-                f"{problem.target.name} leaves its asymptote at x = {beyond[0]:.6g}. Give a finite domain that holds it."
+                f"{problem.target.name} leaves its asymptote at x = {beyond[0]:.6g}. Give a finite domain."
             )
         shares = np.r_[0, shares_at(problem, curve, x), 0]
         broken = shares[1:-1] > 1 + GRACE

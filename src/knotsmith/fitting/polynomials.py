@@ -90,6 +90,11 @@ def _fits(
 
 
 @compiled
+def _jumps(x: Floats, y: Floats, width: Floats, i: int) -> bool:
+    return abs(y[i] - y[i - 1]) > width[i] + width[i - 1] and np.nextafter(x[i - 1], x[i]) == x[i]
+
+
+@compiled
 def trace_polynomials(
     x: Floats, y: Floats, width: Floats, meeting: int, walled: bool, rows: Floats, ends: Ints, system: Floats
 ) -> int:
@@ -98,11 +103,13 @@ def trace_polynomials(
     In a walled corridor neighbours share a point, so that nothing between two points is left unchecked.
     """
     reference = np.empty(len(system), np.int64)
-    first = count = 0
+    first = count = cliff = 0
     start, guess = np.nan, 8
     while count < len(rows):
-        good, bad, stride = first, len(x), max(guess // 16, 1)
-        last = min(first + guess, len(x) - 1)
+        while cliff <= first or (cliff < len(x) and not (meeting == JUMP and walled and _jumps(x, y, width, cliff))):
+            cliff += 1
+        good, bad, stride = first, cliff, max(guess // 16, 1)
+        last = min(first + guess, bad - 1)
         for j in range(rows.shape[1]):
             rows[count, j] = y[first] if j == 0 else 0.0
         while bad - good > 1:  # Gallop from the last segment's length, then bisect.

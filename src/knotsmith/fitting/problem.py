@@ -84,7 +84,7 @@ class Problem:
         return y
 
     def singular(self, x: float, y: float) -> InfeasibleError:
-        what = "is undefined" if np.isnan(y) else "is unbounded, or beyond 1e150,"
+        what = "is undefined" if np.isnan(y) else "exceeds 1e150" if np.isfinite(y) else "is unbounded"
         return InfeasibleError(f"{self.target.name} {what} at x = {x:.6g}. Choose a domain that stays clear of it.")
 
     def refuse_poles(self) -> None:

@@ -132,7 +132,7 @@ class Cloud:
         descended = [self._descend(start) for start in starts]
         error, knots = min(descended, key=lambda pair: pair[0])
         tries = 0
-        for _ in range(int(np.clip(600 / len(knots), 2, 12)) if len(knots) > 3 else 0):
+        for _ in range(int(np.clip(600 / len(knots), 2, 12)) if len(knots) > 4 else 0):
             errors = self._fit(knots, split=False)[1]
             needy = np.argsort(-errors)[tries % 2]
             idle = [k for k in np.argsort(errors[:-1] + errors[1:]) + 1 if k not in (needy, needy + 1)]

@@ -47,7 +47,7 @@ def _asymptote(target: Target, sign: int, atol: float) -> tuple[float, float]:
         slope = float((y[1] - y[0]) / far)  # type: ignore[operator]
         slope = 0.0 if abs(slope * far) < atol else slope
         levels = np.array([float(value - arb(slope) * t) for value, t in zip(y, x, strict=True)])
-    if not np.ptp(levels) <= 1e-2 * atol:
+    if not (np.isfinite(levels).all() and np.ptp(levels) <= 1e-2 * atol):
         raise InfeasibleError(
             f"{target.name} does not settle on a line, with a slope that a float can hold, toward {sign * np.inf}. "
             "Give the domain a finite end on that side."

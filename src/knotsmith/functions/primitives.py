@@ -34,6 +34,14 @@ def _logistic(x: Floats) -> Floats:
     return 1 / (1 + np.exp(-x))
 
 
+def _logistic_ball(a: Any) -> Any:
+    return a.exp() / (1 + a.exp()) if a < -64 else 1 / (1 + (-a).exp())
+
+
+def _softplus_ball(a: Any) -> Any:
+    return a + (-a).exp().log1p() if a > 64 else a.exp().log1p()
+
+
 def _decay(u: Any) -> Any:
     """exp(-|u|), with the sign taken at the centre: the even slopes below then stay tight on both sides."""
     return (u if u[0].mid() < 0 else -u).exp()
@@ -68,8 +76,8 @@ PRIMITIVES = {
     "acosh": Primitive(np.arccosh, lambda a: a.acosh(), lambda u: (u * u - 1).rsqrt()),
     "atanh": Primitive(np.arctanh, lambda a: a.atanh(), lambda u: 1 / (1 - u * u)),
     "tanh": Primitive(np.tanh, lambda a: a.tanh(), lambda u: 4 * _logistic_slope(2 * u)),
-    "logistic": Primitive(_logistic, lambda a: 1 / (1 + (-a).exp()), _logistic_slope),
-    "log1pexp": Primitive(lambda x: np.logaddexp(0, x), lambda a: a.exp().log1p(), _softplus_slope),
+    "logistic": Primitive(_logistic, _logistic_ball, _logistic_slope),
+    "log1pexp": Primitive(lambda x: np.logaddexp(0, x), _softplus_ball, _softplus_slope),
     "erf": Primitive(_special("erf"), lambda a: a.erf(), _erf_slope, roundings=64),
     "erfc": Primitive(_special("erfc"), lambda a: a.erfc(), lambda u: -_erf_slope(u), "falling", roundings=2048),
 }

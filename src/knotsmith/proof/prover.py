@@ -25,7 +25,7 @@ from knotsmith.proof.taylor import taylor_model, upper_bound
 
 _BITS = 192
 # Bisection steps granted to a whole proof, and to each of its pieces on top.
-_STEPS, _STEPS_PER_PIECE = 40_000, 200
+_STEPS, _STEPS_PER_PIECE = 20_000, 200
 _precision_lock = RLock()  # Arb's precision is one global.
 
 
