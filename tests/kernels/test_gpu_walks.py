@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from knotsmith.kernels import reference
-from knotsmith.kernels.basis import locate_cells
+from knotsmith.kernels.basis import locate_cells, table_matrix
+from knotsmith.kernels.evaluate import Plan
 
 gpu = pytest.importorskip("knotsmith.kernels.gpu", reason="needs Triton")
 
@@ -106,3 +107,18 @@ def test_the_product_is_worked_in_float64(curves, depth, width, dtype):
     torch.testing.assert_close(gpu.multiply(values, matrix.T, dtype).double(), values.double() @ matrix.T, **close)
     product = gpu.multiply(values, matrix.T.contiguous(), dtype, base)
     torch.testing.assert_close(product.double(), (base + values) @ matrix.T, **close)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_the_kernels_serve_a_layer_from_control_points_to_their_gradient(layout):
+    torch.manual_seed(0)
+    x, points, base = (torch.randn(shape, device=DEVICE) for shape in [(2, 4, 4, 6), (2, 9), (2, 9)])
+    x = x.contiguous(memory_format=layout)
+    matrix = torch.tensor(table_matrix("hermite", 9), device=DEVICE).flatten(1)
+
+    def passes(kernels):
+        plan = Plan(kernels, locate_cells(-2, 2, 9), matrix, matrix.T, dim=1)
+        table = plan.tabulate(points, x, base.double())
+        return plan.forward(x, table), *plan.backward(x.cos(), x, table, points)
+
+    torch.testing.assert_close(passes(gpu), passes(reference), rtol=1e-4, atol=1e-4)
