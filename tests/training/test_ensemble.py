@@ -73,6 +73,16 @@ def test_smoothing_irons_the_learned_curves_and_is_stable_at_any_strength(houses
     assert roughness(1000) < roughness(2) < roughness(0) / 1.5
 
 
+@pytest.mark.parametrize(("late_loss", "kept_step"), [(0.47, 10), (0.3, 300)])
+def test_a_late_comeback_is_kept_only_if_it_is_beyond_luck(houses, monkeypatch, late_loss, kept_step):
+    def scripted(ensemble, x, y):
+        return np.full((1, 4), {10: 0.5, 300: late_loss}.get(ensemble.steps, 1.0))
+
+    monkeypatch.setattr(Ensemble, "losses", scripted)
+    (outcome,) = train([problem(houses, 0)], Settings(hidden=(2,), activation="relu", steps=800))
+    assert outcome.best_step == kept_step
+
+
 def test_every_activation_starts_from_the_same_weights(houses):
     def start(activation):
         ensemble = Ensemble([problem(houses, 3)], Settings(activation=activation), Settings().candidates(320))

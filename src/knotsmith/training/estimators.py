@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
-from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.fitting import Fit
 from knotsmith.training.dataset import MAX_SEED
 from knotsmith.training.encoding import probabilities, typed_column
 from knotsmith.training.loop import train
@@ -98,10 +98,10 @@ class _SplineNetwork(BaseEstimator):
             raise KeyboardInterrupt
         return self
 
-    def curve(self, layer: int = 0, channel: int = 0) -> PiecewisePolynomial:
+    def curve(self, layer: int = 0, channel: int = 0) -> Fit:
         """The learned activation of one neuron, ready for `knotsmith.fit` or `knotsmith.compile`."""
         check_is_fitted(self)
-        return self.network_.curve(layer, channel)
+        return Fit.of(self.network_.curve(layer, channel), f"activation {layer}:{channel}")
 
     def to_torch(self) -> "nn.Sequential":
         """The network as PyTorch modules, from standardised inputs to standardised outputs or logits."""

@@ -41,6 +41,10 @@ class _Best:
     candidate: int
     snapshot: list[np.ndarray]
 
+    def loss_to_beat(self, step: int, rows: int) -> float:
+        """Long after the best, one of many overfitted models gets lucky. It must win by the loss's sampling error."""
+        return self.loss * max(1 - (2 / rows) ** 0.5, 0.5) if step > 5 * self.step + 100 else self.loss
+
 
 def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool = False) -> list[Outcome]:
     """Train every candidate on each of several equally long problems. Ctrl-C ends it with the best so far.
@@ -51,7 +55,7 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
     steps, batch_size = settings.plan(rows)
     ensemble = Ensemble(problems, settings, settings.candidates(rows))
     x, y = _stack(problems)
-    monitored, checks = min(rows, _MONITORED_ROWS), _check_steps(steps)
+    monitored, held, checks = min(rows, _MONITORED_ROWS), x.shape[1] - rows, _check_steps(steps)
     history: list[tuple[int, Floats, Floats]] = []
     best: dict[int, _Best] = {}
     settled: set[int] = set()
@@ -62,7 +66,7 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
         for seed in set(range(len(problems))) - settled:
             candidate = int(validation[seed].argmin())
             loss = validation[seed, candidate]
-            if not step or loss < (best[seed].loss if settings.early_stopping else np.inf):
+            if not step or loss < (best[seed].loss_to_beat(step, held) if settings.early_stopping else np.inf):
                 best[seed] = _Best(loss, step, candidate, ensemble.snapshot(seed, candidate))
             elif step - best[seed].step > _PATIENCE * steps:
                 settled.add(seed)
@@ -99,19 +103,19 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
     ]
 
 
-def seconds_per_step(problem: Problem, arms: Sequence[Settings], rounds: int = 30) -> list[float]:
-    """The median time of a step of one network alone. The arms take turns, so that a busy spell hits them all."""
+def seconds_per_step(problem: Problem, arms: Sequence[Settings]) -> list[float]:
+    """The time of a step of one network alone: the lower quartile, since other programs only ever add to it."""
     rows = problem.training_rows
-    batches = _batches([problem], *_stack([problem]), arms[0].plan(rows)[1])
+    steps, batch_size = arms[0].plan(rows)
+    batches = _batches([problem], *_stack([problem]), batch_size)
     networks = [Ensemble([problem], arm, arm.candidates(rows)[:1]) for arm in arms]
-    times = np.empty((rounds, len(arms)))
+    times = np.empty((min(max(steps // 100, 3), 30), len(arms), 10))  # The arms take turns of ten steps.
     with torch.enable_grad():
-        for turn, arm in np.ndindex(times.shape):
+        for turn, arm, step in np.ndindex(times.shape):
             start = time.perf_counter()
-            for _ in range(10):
-                networks[arm].step(*next(batches), 1)
-            times[turn, arm] = (time.perf_counter() - start) / 10
-    return np.median(times, axis=0).tolist()
+            networks[arm].step(*next(batches), 1)
+            times[turn, arm, step] = time.perf_counter() - start
+    return np.quantile(times, 0.25, axis=(0, 2)).tolist()
 
 
 def _check_steps(steps: int) -> set[int]:

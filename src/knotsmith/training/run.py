@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.stored import reading, to_json
+from knotsmith.fitting import Fit
 from knotsmith.training.encoding import Encoding, Feature, Response
 from knotsmith.training.network import Layer, Network
 from knotsmith.training.outputs import require_unused
@@ -47,14 +47,14 @@ class Run:
         """The target's metric, for any model's outputs on `test_inputs`."""
         return self.target.score(np.asarray(outputs), self.test_targets)
 
-    def curve(self, activation: str) -> PiecewisePolynomial:
+    def curve(self, activation: str) -> Fit:
         """The learned curve that `LAYER:CHANNEL` names."""
         hidden = self.network.widths[1:-1]
         found = re.fullmatch(r"\s*(\d{1,9})\s*:\s*(\d{1,9})\s*", activation)
         if not found or int(found[1]) >= len(hidden) or int(found[2]) >= hidden[int(found[1])]:
             ranges = ", ".join(f"{layer}:0 to {layer}:{width - 1}" for layer, width in enumerate(hidden))
             raise InputError(f"The run has no activation {activation!r}. Give LAYER:CHANNEL, from {ranges}.")
-        return self.network.curve(int(found[1]), int(found[2]))
+        return Fit.of(self.network.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
 
     def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
         require_unused(folder, FILES, overwrite=overwrite)

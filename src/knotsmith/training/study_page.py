@@ -136,7 +136,7 @@ def _method(study: Study) -> list[str]:
         f"learning rate and a weight decay, for {steps:,} steps of {batch_size:,} rows; the validation rows pick the "
         f"model that is tested. Splines start as {settings.init}.",
         "A seed's common loss is the lowest training loss that every activation reaches. Steps to it measure how fast "
-        "a network fits, not how well it predicts. Seconds are those steps times the median time of a step of one "
+        "a network fits, not how well it predicts. Seconds are those steps times the typical time of a step of one "
         f"network alone, measured with the study; their intervals allow {TIMING_ERROR:.0%} for that time's error.",
         "Intervals are Student's, paired by seed. Those of test errors are widened because the splits share rows "
         f'(Nadeau and Bengio\'s correction). "{NO_DIFFERENCE.capitalize()}" means that the interval includes zero, or '
