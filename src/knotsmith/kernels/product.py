@@ -34,7 +34,8 @@ class Sparse:
 
     def __init__(self, factors: Sequence[Floats]) -> None:
         depth, self.width = len(factors[0]), factors[-1].shape[1]
-        entries, sources, first = [], [], 0
+        entries: list[Floats] = []
+        sources, first = [], 0
         for matrix in factors:
             results = depth + 4 * len(entries)
             padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 4)))
