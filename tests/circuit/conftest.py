@@ -15,7 +15,7 @@ NOTES = ["", "", "ends in \\", "verilator lint_off", "two\nlines */ ??/", "Ã© æ—
 def _grow(rng, values):
     """One random node, and what it means as a function of a dictionary of Python integers."""
     a, b, source = (rng.choice(values[-12:] if rng.random() < 0.7 else values) for _ in range(3))
-    if rng.random() < 0.15:
+    if b is a or rng.random() < 0.15:
         b = g.constant(rng.choice([-1, 1]) * rng.getrandbits(rng.choice([1, 3, 8, 16, 31, 32, 40])))
     start, size, amount = rng.randrange(a.width + 2), rng.choice([1, 2, 3, 5, 9, 31, 32, 33]), rng.randint(-9, 9)
     place, half = rng.randrange(source.width + 1), 1 << (size - 1)
@@ -53,6 +53,10 @@ def _grow(rng, values):
             (lambda: g.equal(a, b), lambda v: int(v[a] == of(v, b))),
             (lambda: g.select(c, a, b), lambda v: v[a] if when(v) else of(v, b)),
             (lambda: g.select(c, g.invert(a), a), lambda v: ~v[a] if when(v) else v[a]),
+            (
+                lambda: g.select(c, g.select(g.bits(b, 0), a, b), g.select(g.bits(a, 0), b, source)),
+                lambda v: (v[a] if of(v, b) & 1 else of(v, b)) if when(v) else of(v, b) if v[a] & 1 else v[source],
+            ),
             (lambda: g.clamp(a, low, high), lambda v: min(max(v[a], low), high)),
             (lambda: g.table(g.bits(a, 0, min(size, 5)), words), lambda v: words[v[a] % 2 ** min(size, 5)]),
         ]

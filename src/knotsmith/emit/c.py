@@ -1,7 +1,6 @@
 """The circuit as C99 with no undefined behaviour, whatever the width of `int`."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -86,7 +85,7 @@ def c_function(circuit: Circuit, name: str) -> Iterator[str]:
     body = _Body(circuit, name)
     for index, node in enumerate(circuit.inputs):
         code = "x" if scalar else f"x[{index}]"
-        if body.uses[node]:
+        if body.net.uses[node]:
             body.define(node, saturated(code, node.low, node.high, x_type))
         else:
             body.lines.append(f"(void){code};")
@@ -112,7 +111,6 @@ class _Body:
     def __init__(self, circuit: Circuit, name: str) -> None:
         self.net = Netlist(circuit, name)
         self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
-        self.uses = Counter([*circuit.outputs, *(arg for node in circuit.nodes for arg in node.args)])
         self.terms: dict[Node, _Term] = {}
         self.tables: list[str] = []
         self.lines: list[str] = []
@@ -130,7 +128,7 @@ class _Body:
         terms = [self.terms[arg] for arg in node.args]
         bits = max([working_bits(node.low, node.high), *(term.bits for term in terms)])
         text, bits = self.expression(node, terms, bits)
-        if node in self.names or self.uses[node] > 1 or len(text) > 60:
+        if node in self.names or self.net.uses[node] > 1 or len(text) > 60:
             self.define(node, text, bits)
         else:
             self.terms[node] = _Term(f"({text})", bits)
@@ -146,7 +144,8 @@ class _Body:
         if node.op is Op.SLICE:
             return _slice(node, terms[0], bits)
         if node.op in (Op.SELECT, Op.ADD_IF):
-            return self.choice(node, terms[0].text, terms[1].at_least(bits).text, terms[2].text), bits
+            first = terms[1] if terms[2].bits >= bits else terms[1].at_least(bits)
+            return self.choice(node, terms[0].text, first.text, terms[2].text), bits
         if node.op is Op.CONCATENATE:
             bits = max(bits, working_bits(node.args[0].low << node.size, node.args[0].high << node.size))
             return f"{terms[0].at_least(bits).text} * {1 << node.size} + {terms[1].text}", bits
@@ -167,11 +166,9 @@ class _Body:
             return f"{b} ^ -{condition}"
         if second.op is Op.NOT and second.args[0] is first:
             return f"{a} ^ ({condition} - 1)"
-        if second.low == second.high == 0:
-            return f"{a} & -{condition}"
-        if test.op is Op.LESS and self.uses[test] == 1:
+        if test.op is Op.LESS and self.net.uses[test] == 1:
             return f"{condition} ? {a} : {b}"
-        return f"({a} & -{condition}) | ({b} & ({condition} - 1))"
+        return f"PICK({condition}, {a}, {b})"
 
 
 def _slice(node: Node, a: _Term, bits: int) -> tuple[str, int]:

@@ -1,5 +1,6 @@
 """What the printers share: a name for each signal, the order of statements, and runs of bits and words."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -36,7 +37,13 @@ class Netlist:
         self.stage: dict[Node, int] = {}  # the most registers that come before the node's own operation
         for node in circuit.nodes:
             self.stage[node] = max((self.stage[arg] + (arg.op is Op.REGISTER) for arg in node.args), default=0)
-        self.signals = sorted(self.wiring.signals, key=lambda node: (self.stage[node], node.op is Op.REGISTER))
+        self.uses = Counter([*circuit.outputs, *(arg for node in circuit.nodes for arg in node.args)])
+        self.inner: set[Node] = set()  # choices that are printed inside the one choice that reads them
+        for node in reversed(circuit.nodes):
+            if node.op is Op.SELECT and node not in self.inner:
+                self.inner |= {a for a in node.args[1:] if a.op is Op.SELECT and not a.name and self.uses[a] == 1}
+        listed = (node for node in self.wiring.signals if node not in self.inner)
+        self.signals = sorted(listed, key=lambda node: (self.stage[node], node.op is Op.REGISTER))
         hints = {node: node.name or _HINTS.get(node.op, "bits") for node in self.signals}
         self.fresh = Namer(top, (hint for node, hint in hints.items() if node.op not in (Op.INPUT, Op.REGISTER)))
         self.names = {circuit.inputs[0]: "x"} if len(circuit.inputs) == 1 else {}
@@ -47,6 +54,17 @@ class Netlist:
                 self.names[node] = self.fresh(f"{stems[node]}_q{self.stage[node] + 1}")
             else:
                 stems[node] = self.names[node] = self.names.get(node) or self.fresh(hint)
+
+    def operands(self, node: Node) -> list[list[list[Bit]]]:
+        """For each argument its bits; or, for an inner choice, its condition and its two values at the outer width."""
+        found = []
+        for arg, bits in zip(node.args or [node], self.wiring.operands(node), strict=False):
+            if arg in self.inner:
+                condition, *values = self.wiring.operands(arg)
+                found.append([condition, *([v[bit.place] if bit.signal else bit for bit in bits] for v in values)])
+            else:
+                found.append([bits])
+        return found
 
 
 @dataclass

@@ -71,8 +71,8 @@ class _Module:
 
     def declare(self, kind: str, node: Node, value: str = "") -> str:
         shape = f"{'signed ' if node.is_signed else ''}[{node.width - 1}:0] " if node.width > 1 else ""
-        line = f"{kind} {shape}{self.net.names[node]}{value};"
-        return f"{line}  {comment('//', node.note)}" if node.note else line
+        first, newline, rest = f"{kind} {shape}{self.net.names[node]}{value};".partition("\n")
+        return first + f"  {comment('//', node.note)}" * bool(node.note) + newline + rest
 
     def statement(self, node: Node) -> Iterator[str]:
         if node.op is Op.REGISTER:
@@ -87,9 +87,11 @@ class _Module:
     def expression(self, node: Node) -> str:
         operands = self.net.wiring.operands(node)
         signs = [arg.is_signed for arg in node.args] if len(operands) > 1 else [node.is_signed]
-        terms = [self.text(bits, signed) for bits, signed in zip(operands, signs, strict=True)]
         if node.op is Op.SELECT:
-            return "{} ? {} : {}".format(*terms)
+            parts = [[self.text(bits, node.is_signed) for bits in part] for part in self.net.operands(node)]
+            terms = ["({} ? {} : {})".format(*part) if len(part) > 1 else part[0] for part in parts]
+            return ("{}\n    ? {}\n    : {}" if sum(map(len, terms)) > 70 else "{} ? {} : {}").format(*terms)
+        terms = [self.text(bits, signed) for bits, signed in zip(operands, signs, strict=True)]
         if node.op is Op.ADD_IF:
             return "{0} ? {1} + {2} : {1}".format(*terms)
         if node.op in (Op.LESS, Op.MULTIPLY):

@@ -10,7 +10,7 @@ from knotsmith.emit.names import comment
 from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, spans, words_of, wrapped
 
 _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
-_INTEGER_BITS = 31  # the most that VHDL's integers are sure to hold
+_INTEGER_BITS = 30  # VHDL promises 31, but GHDL 2.0 refuses literals close to that limit
 
 
 def vhdl(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
@@ -101,7 +101,7 @@ class _Architecture:
         needed = set(roots)
         for node in reversed(self.net.signals):
             if node in needed:
-                read = {bit.signal for bits in self.net.wiring.operands(node) for bit in bits}
+                read = {bit.signal for part in self.net.operands(node) for bits in part for bit in bits}
                 needed |= {signal for signal in read if signal and signal.op is not Op.REGISTER}
         nodes = [node for node in self.net.signals if node in needed and self.net.names[node] != "x"]
         steps, stage = [], -1
@@ -109,7 +109,8 @@ class _Architecture:
             if stage < self.net.stage[node] < self.circuit.stages:
                 stage = self.net.stage[node]
                 steps.append(f"-- Stage {stage + 1}")
-            steps.append(self.step(node) + (f"  {comment('--', node.note)}" if node.note else ""))
+            first, *rest = self.choice(node) if node.op in (Op.SELECT, Op.ADD_IF) else [self.step(node)]
+            steps += [first + f"  {comment('--', node.note)}" * bool(node.note), *rest]
         return [f"variable {self.declared(node)};" for node in nodes if node.op is not Op.REGISTER], steps
 
     def declared(self, node: Node) -> str:
@@ -129,14 +130,27 @@ class _Architecture:
         if node.op in (Op.LESS, Op.EQUAL):
             test = f" {'<' if node.op is Op.LESS else '='} ".join(terms)
             return f'if {test} then {name} := "1"; else {name} := "0"; end if;'
-        if node.op in (Op.SELECT, Op.ADD_IF):
-            then, otherwise = terms[1:] if node.op is Op.SELECT else (" + ".join(terms[1:]), terms[1])
-            return f"if {self.test(operands[0][0])} then {name} := {then}; else {name} := {otherwise}; end if;"
         if node.op is Op.MULTIPLY:
             # Unlike a signed resize, an unsigned one just drops the high bits.
             product = _cast(" * ".join(terms), _kind(signed), "unsigned")
             return f"{name} := {_cast(f'resize({product}, {node.width})', 'unsigned', kind)};"
         return f"{name} {'<=' if node.op is Op.REGISTER else ':='} {f' {(INFIX | _LOGIC).get(node.op)} '.join(terms)};"
+
+    def choice(self, node: Node) -> list[str]:
+        def assigned(*terms: list[Bit]) -> list[str]:
+            return [f"{self.net.names[node]} := {' + '.join(self.value(bits, node.is_signed) for bits in terms)};"]
+
+        def either(condition: list[Bit], then: list[str], otherwise: list[str]) -> list[str]:
+            lines = [f"if {self.test(condition[0])} then", *indented(then), "else", *indented(otherwise), "end if;"]
+            return [" ".join(map(str.strip, lines))] if sum(map(len, lines)) < 100 else lines
+
+        (condition,), a, b = self.net.operands(node)
+        if node.op is Op.ADD_IF:
+            return either(condition, assigned(*a, *b), assigned(*a))
+        arms = (
+            either(arm[0], assigned(arm[1]), assigned(arm[2])) if len(arm) > 1 else assigned(*arm) for arm in (a, b)
+        )
+        return either(condition, *arms)
 
     def test(self, bit: Bit) -> str:
         if bit.signal is None:

@@ -98,7 +98,5 @@ def lattice(values: Floats, bits: int) -> Format | None:
     places = (levels - levels[0]) / step
     if np.abs(places - np.rint(places)).max() > 1e-3 or is_constant(levels[0], levels[-1]):
         return None
-    if abs(levels[0] / step % 1 - 0.5) < 0.1:
-        step /= 2  # or every value would lie on the boundary between two codes
     width = round(spread / step).bit_length()
-    return Format(width, False, step, -round(levels[0] / step)) if width <= bits else None
+    return Format(width, False, step, round(-levels[0] / step, 4)) if width <= bits else None

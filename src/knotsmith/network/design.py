@@ -97,7 +97,10 @@ class NetworkDesign:
 
     def encode(self, values: ArrayLike) -> Ints:
         """Input codes for real inputs, (..., inputs). Those outside the calibrated range saturate."""
-        return encode(self.input_formats, self._shaped("inputs", values).astype(np.float64))
+        real = self._shaped("inputs", values).astype(np.float64)
+        if np.isnan(real).any():
+            raise InputError("An input is NaN, which has no code. Remove or fill the missing values first.")
+        return encode(self.input_formats, real)
 
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, (..., inputs): bit for bit what the HDL and the C give."""

@@ -34,7 +34,6 @@ class _Codes:
 
     formats: Sequence[Format]
     rows: Ints
-    zeros: Floats  # the value of code 0, which for evenly stepped inputs may lie off the format's own grid
     rounded: Bools  # False for an input whose codes are exact
     harm: float  # the mean squared error that all the rounding so far puts on the outputs
 
@@ -51,7 +50,8 @@ def quantize(layers: Sequence[Dense], x: Floats, bits: int, compile_unit: Compil
         done = []
         for depth, layer in enumerate(layers):
             # The same layer, reading codes. One that never varies leaves only its share of the bias.
-            layer = replace(layer, weight=layer.weight * [f.scale for f in codes.formats], bias=layer.sums(codes.zeros))
+            scales, zeros = np.array([(form.scale, form.decode(0)) for form in codes.formats]).T
+            layer = replace(layer, weight=layer.weight * scales, bias=layer.sums(zeros))
             fixed = np.ptp(codes.rows, axis=0) == 0
             layer = replace(layer, weight=layer.weight * ~fixed, bias=layer.sums(codes.rows[0] * fixed))
             if not layer.curves:
@@ -62,12 +62,14 @@ def quantize(layers: Sequence[Dense], x: Floats, bits: int, compile_unit: Compil
             sums = Dense(layer.weight * live[:, None], layer.bias * live)
             done.append(replace(_rounded(sums, codes, [unit.input_formats[0] for unit in units], bits), units=units))
             formats = [unit.output_formats[0] for unit in units]
-            codes = _Codes(formats, done[-1](codes.rows), np.array([f.decode(0) for f in formats]), live, harm)
+            codes = _Codes(formats, done[-1](codes.rows), live, harm)
     return IntegerNetwork(tuple(inputs.formats), done, tuple(codes.formats))
 
 
 def encode(formats: Sequence[Format], values: Floats) -> Ints:
-    return np.stack([form.encode(values[..., index]) for index, form in enumerate(formats)], axis=-1)
+    """The nearest codes, saturating. Ties go up, by the same arithmetic as in the C helper."""
+    scales, zero_points, tops = np.array([(form.scale, form.zero_point, form.max_code) for form in formats]).T
+    return np.floor(values / scales + zero_points + 0.5).clip(0, tops).astype(np.int64)
 
 
 def _harms(values: Floats, rest: Sequence[Dense]) -> Callable[[int, Curve], Harm]:
@@ -98,8 +100,7 @@ def _inputs(layers: Sequence[Dense], x: Floats, bits: int) -> _Codes:
     profiles = [profile(x[:, i], x[:, i].min(), x[:, i].max(), harms(i, np.asarray)) for i in np.flatnonzero(rounded)]
     others, harm = _narrowed(profiles, bits, 0.0)
     formats = [form or others.pop(0) for form in exact]
-    zeros = np.where(rounded, [form.decode(0) for form in formats], x.min(axis=0))
-    return _Codes(formats, encode(formats, x), zeros, rounded, harm)
+    return _Codes(formats, encode(formats, x), rounded, harm)
 
 
 def _units(
