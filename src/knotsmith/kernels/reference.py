@@ -32,7 +32,7 @@ def backward(grad: Tensor, x: Tensor, table: Tensor, cells: Cells) -> tuple[Tens
     shares = torch.stack([grad, grad * t, grad * inside**2, grad * inside**3], dim=-1)
     bins = table.new_zeros(table.numel() // 4, 4, dtype=widest_float(table.device))
     bins = bins.index_add(0, row.flatten(), shares.reshape(-1, 4).to(bins.dtype)).view(table.shape)
-    bins[:, [0, -1], 2:] = 0
+    bins[:, :: table.shape[1] - 1, 2:].zero_()  # a list of the two rows could not be captured in a CUDA graph
     return (grad * slope).to(x.dtype), bins
 
 
