@@ -46,6 +46,9 @@ def compile_run(
         verification,
         f"Wrote {out}; see its report.html.",
     ]
-    checks = {"verification": verification and asdict(verification), "synthesis": synthesis and synthesis.fields()}
+    checks = {
+        "verification": None if verification is None else asdict(verification),
+        "synthesis": synthesis and synthesis.fields(),
+    }
     text = "\n".join(str(line) for line in lines if line is not None)
     show(text, design.fields() | checks | {"out": str(out)}, as_json=as_json)

@@ -28,6 +28,11 @@ def benches(circuit: Circuit, name: str) -> dict[str, str]:
     return {f"{name}_tb.{kind}": render(f"bench.{kind}", fields) for kind in ("v", "vhd", "c")}
 
 
+def bench_files(circuit: Circuit, name: str, codes: Ints) -> dict[str, str]:
+    """The benches, with their vectors."""
+    return benches(circuit, name) | {vectors_name(name): vectors(circuit, codes)}
+
+
 def sample_codes(circuit: Circuit, count: int = MAX_VECTORS) -> Ints:
     """(rows, inputs): every code of a lone input that has at most `count`; otherwise extremes and seeded draws."""
     formats = circuit.input_formats

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.core.arrays import Ints
-from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
+from knotsmith.emit.benches import bench_files, sample_codes
 from knotsmith.emit.c import c_files
 from knotsmith.emit.memories import memories
 from knotsmith.emit.names import check_name
@@ -22,5 +22,4 @@ def sources(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str
 def files(circuit: Circuit, name: str, header: Sequence[str] = (), test_codes: Ints | None = None) -> dict[str, str]:
     """The sources, memory files and test benches. Without `test_codes` the benches get `sample_codes`."""
     codes = sample_codes(circuit) if test_codes is None else test_codes
-    checks = benches(circuit, name) | {vectors_name(name): vectors(circuit, codes)}
-    return sources(circuit, name, header) | memories(circuit, name) | checks
+    return sources(circuit, name, header) | memories(circuit, name) | bench_files(circuit, name, codes)

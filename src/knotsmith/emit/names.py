@@ -22,7 +22,7 @@ _LIBRARY = "the C library"
 @cache
 def _reserved() -> dict[str, str]:
     """Each word in lower case, with what claims it."""
-    claims = {}
+    claims: dict[str, str] = {}
     for section in files("knotsmith.emit").joinpath("reserved.txt").read_text().split("# ")[1:]:
         owner, _, words = section.partition("\n")
         for word in words.split():

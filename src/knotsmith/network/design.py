@@ -18,8 +18,9 @@ from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.format import Format
+from knotsmith.core.progress import progress
 from knotsmith.core.stored import reading, to_json
-from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
+from knotsmith.emit.benches import bench_files, sample_codes
 from knotsmith.emit.netlist import offsets
 from knotsmith.emit.vhdl import vhdl
 from knotsmith.network.c import c_files
@@ -119,7 +120,9 @@ class NetworkDesign:
         return self.decode(self.evaluate(self.encode(values)))
 
     def _shaped(self, what: str, values: Any) -> np.ndarray:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        if hasattr(values, "detach"):
+            values = values.detach().cpu().double() if values.is_floating_point() else values.cpu()
+        array = np.asarray(values)
         if array.shape[-1:] != (len(self.input_formats),) or array.dtype.kind not in "iubf":
             raise InputError(
                 f"The {what} are {array.dtype} of shape {array.shape}. Give {self.widths[0]} numbers a row."
@@ -178,11 +181,11 @@ class NetworkDesign:
         """Sources, test benches, design.json and report.html, which shows `verification` and `synthesis` if given."""
         from knotsmith.network.page import network_page
 
-        body = self.fields() | {"layers": self.network.to_fields(), "examples": self.examples.tolist()}
-        files = self.sources() | benches(self.circuit, self.name)
-        files[vectors_name(self.name)] = vectors(self.circuit, self.test_codes())
-        files["design.json"] = to_json("network", FORMAT_VERSION, body)
-        files["report.html"] = network_page(self, command, verification, synthesis)
+        with progress(f"Building {self.name}'s circuit"):
+            body = self.fields() | {"layers": self.network.to_fields(), "examples": self.examples.tolist()}
+            files = self.sources() | bench_files(self.circuit, self.name, self.test_codes())
+            files["design.json"] = to_json("network", FORMAT_VERSION, body)
+            files["report.html"] = network_page(self, command, verification, synthesis)
         return write_folder(folder, files, owner=self.name, overwrite=overwrite)
 
     def verify(
@@ -195,7 +198,8 @@ class NetworkDesign:
 
     def synthesize(self, **options: Any) -> tools.Synthesis:
         """Takes the options of `tools.synthesize`. Only iCE40 by default, since each family takes minutes."""
-        return tools.synthesize(self.circuit, self.name, **{"families": "ice40"} | options)
+        options.setdefault("families", "ice40")
+        return tools.synthesize(self.circuit, self.name, **options)
 
     @classmethod
     def load(cls, path: StrPath) -> "NetworkDesign":
@@ -208,7 +212,8 @@ class NetworkDesign:
                 IntegerNetwork.from_fields(ins, fields["layers"], outs),
                 int(fields["bits"]),
                 int(fields["stages"]),
-                *([str(entry["name"]) for entry in side] for side in sides),
+                [str(entry["name"]) for entry in fields["inputs"]],
+                [str(entry["name"]) for entry in fields["outputs"]],
                 Scores(**fields["scores"]),
                 {trial.pop("bits"): Scores(**trial) for trial in fields["trials"]},
                 np.array(fields["examples"], dtype=np.int64),

@@ -89,7 +89,8 @@ class IntegerNetwork:
         cls, inputs: Sequence[Format], entries: Sequence[Mapping[str, Any]], outputs: Sequence[Format]
     ) -> "IntegerNetwork":
         """Raises ValueError, LookupError or TypeError for layers that do not fit together."""
-        layers, width = [], len(inputs)
+        layers: list[IntegerLayer] = []
+        width = len(inputs)
         for entry in entries:
             weights, biases, shifts = (
                 np.array(entry[key]).astype(np.int64, casting="same_kind") for key in ("weights", "biases", "shifts")

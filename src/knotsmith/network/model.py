@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knotsmith.core.arrays import Floats
+from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError, require_choice
 
 MAX_WEIGHTS = 50_000
@@ -22,7 +22,7 @@ class Dense:
     bias: Floats
     curves: Sequence[Curve] = ()
 
-    def sums(self, x: Floats) -> Floats:
+    def sums(self, x: Floats | Ints) -> Floats:
         return x @ self.weight.T + self.bias
 
     def activate(self, sums: Floats) -> Floats:

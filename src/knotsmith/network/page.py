@@ -1,6 +1,6 @@
 """A compiled network's report."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -34,8 +34,9 @@ def network_page(
         "can wrap. Area and clock rate are for an iCE40 HX.",
         _layers(design),
         str(verification or "No simulator was run for this report; the test benches and --verify do that."),
-        *([report.Facts(synthesis.facts()), *synthesis.notes] if synthesis else []),
     ]
+    if synthesis:
+        hardware += [report.Facts(synthesis.facts()), *synthesis.notes]
     accuracy = [
         f"The fixed-point outputs differ from the float ones by {scores.deviation:.2%} of their standard deviation. "
         f"In {scores.saturated:.1%} of the rows an input lies outside its range, and saturates; without those rows' "
@@ -47,7 +48,7 @@ def network_page(
         *_curves(design),
         report.Section("Ports", [_ports(design)]),
     ]
-    tone = "caution" if scores.deviation_in_range > 0.1 else "good"
+    tone: Literal["good", "caution"] = "caution" if scores.deviation_in_range > 0.1 else "good"
     return report.page(design.summary, str(scores), sections, headline=headline, command=command, tone=tone)
 
 

@@ -23,7 +23,7 @@ from knotsmith.network.model import Curve, Dense, forward
 CompileUnit = Callable[[Curve, Format, Format], Circuit]
 
 _EXTRA_OUTPUT_BITS = 2  # they cost nothing: the sum has them already
-# Both trade error for area. These values lie on the best curve of one against the other in benchmarks/network_area.py.
+# Both trade error for area. Past these values, dropping a bit from `bits` is about as good a trade.
 _DIGIT_PRICE = 4.0  # the share of a sum's rounding noise that one digit for each input must remove
 _NARROWING = 0.5  # the share by which narrowing a layer's less important values may raise the error's variance
 
@@ -47,7 +47,7 @@ def quantize(layers: Sequence[Dense], x: Floats, bits: int, compile_unit: Compil
     with progress(f"Quantising to {bits} bits", 1 + sum(len(layer.curves) for layer in layers)) as advance:
         inputs = codes = _inputs(layers, x, bits)
         advance()
-        done = []
+        done: list[IntegerLayer] = []
         for depth, layer in enumerate(layers):
             # The same layer, reading codes. One that never varies leaves only its share of the bias.
             scales, zeros = np.array([(form.scale, form.decode(0)) for form in codes.formats]).T
@@ -97,7 +97,9 @@ def _narrowed(profiles: Sequence[Profile], bits: int, earlier: float) -> tuple[l
 def _inputs(layers: Sequence[Dense], x: Floats, bits: int) -> _Codes:
     harms, exact = _harms(x, layers), [lattice(values, bits) for values in x.T]
     rounded = np.array([form is None for form in exact])
-    profiles = [profile(x[:, i], x[:, i].min(), x[:, i].max(), harms(i, np.asarray)) for i in np.flatnonzero(rounded)]
+    profiles = [
+        profile(x[:, i], x[:, i].min(), x[:, i].max(), harms(i, np.asarray)) for i in np.flatnonzero(rounded).tolist()
+    ]
     others, harm = _narrowed(profiles, bits, 0.0)
     formats = [form or others.pop(0) for form in exact]
     return _Codes(formats, encode(formats, x), rounded, harm)

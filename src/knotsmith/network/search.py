@@ -79,7 +79,8 @@ def compile_model(
     if len(calibration) > MAX_CALIBRATION_ROWS:
         calibration = np.random.default_rng(0).choice(calibration, MAX_CALIBRATION_ROWS, replace=False)
     inputs = calibration if test is None else test.inputs
-    reference, trials = forward(model.layers, inputs), {}
+    reference = forward(model.layers, inputs)
+    trials: dict[int, Scores] = {}
     for width in range(most if max_loss is None else MIN_BITS, most + 1):
         network = quantize(model.layers, calibration, width, _compiled)
         scores = _scores(network, inputs, reference, test)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -79,11 +79,16 @@ def _saved(figure: "Figure", kind: str, metadata: dict[str, Any]) -> bytes:
             axis.set_major_formatter("{x:g}")
         if isinstance(minor := axis.get_minor_formatter(), LogFormatterMathtext):
             minor.set_locs(axis.get_minorticklocs())
-            axis.set_minor_formatter(lambda x, _, minor=minor: minor(x) and f"{x:g}")
+            axis.set_minor_formatter(_plain(minor))
     buffer = io.BytesIO()
     with _styled():
         figure.savefig(buffer, format=kind, metadata=metadata, dpi=150)
     return buffer.getvalue()
+
+
+def _plain(formatter: Callable[[float], str]) -> Callable[[float, int], str]:
+    """Labels the same ticks, in plain digits."""
+    return lambda x, _: formatter(x) and f"{x:g}"
 
 
 def decimate(*series: ArrayLike, bins: int = 600) -> Ints:

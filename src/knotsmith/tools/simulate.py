@@ -95,9 +95,12 @@ def verify(
     for simulator in wanted:
         require_choice("simulator", simulator, SIMULATORS)
     programs = {simulator: path for simulator in wanted if (path := find(*SIMULATORS[simulator][0]))}
+    if not (find("make") and find("g++", "clang++")):
+        programs.pop("verilator", None)  # it simulates by building C++
     missing = tuple(simulator for simulator in wanted if simulator not in programs)
     if missing and simulators is not None:
-        raise ToolError(f"{SIMULATORS[missing[0]][0][0]} is not on PATH. Install it, or leave out {missing[0]!r}.")
+        needed = SIMULATORS[missing[0]][0][0] + ", make or a C++ compiler" * (missing[0] == "verilator")
+        raise ToolError(f"{needed} is not on PATH. Install it, or leave out {missing[0]!r}.")
     first, *others = circuit.input_formats
     exhaustive = codes is None and not others and first.bits <= MAX_EXHAUSTIVE_BITS
     if codes is None:
