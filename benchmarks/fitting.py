@@ -46,7 +46,7 @@ def peer(names, segments):
             error = curve(dense) - function(dense)
             print(
                 f"{name:9} {method:12} {seconds:7.3f} {theirs / seconds:9.1f} "
-                f"{np.abs(error).max():12.3g} {np.mean(error**2):19.3g}"
+                f"{np.abs(error).max():12.3g} {np.mean(error**2):19.5g}"
             )
 
 

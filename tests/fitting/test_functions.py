@@ -129,6 +129,7 @@ def test_jumps_land_on_the_very_float(target, count, degree):
     [
         ("step", (-1, 2), {"atol": 1e-3}, "jumps by 1 at x = 0,.*continuous=False"),
         (np.floor, (0.5, 1.7), {"segments": 4}, "jumps by 1 at x = 1,"),
+        ("step", (-1, 2), {"segments": 3, "objective": "l2"}, "jumps by 1 at x = 0,"),
         ("sin(x)", (0, 6), {"rtol": 0.01}, "x = 3.14159.*atol"),
         ("(x - 0.3)**2", (0, 6), {"rtol": 0.01}, "x = 0.3,.*atol"),
         ("1/x", (-1, 1), {"atol": 0.1}, "unbounded at x = 0"),

@@ -61,7 +61,8 @@ def fit(
     from knotsmith import fitting
     from knotsmith.fitting.result import SUFFIXES
 
-    requests = list(product(atol or [None], rtol or [None], segments or [None]))
+    choices: list[Any] = [values or [None] for values in (atol, rtol, segments)]
+    requests = list(product(*choices))
     if out and len(requests) > 1 and out.suffix.lower() != ".csv":
         raise InputError(f"A sweep saves one table, and {out} is not a .csv file. Name one, or fit one tolerance.")
     if out and out.suffix and not out.is_dir():

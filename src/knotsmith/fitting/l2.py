@@ -6,7 +6,7 @@ from knotsmith.core.arrays import Floats
 from knotsmith.fitting.corridor import Corridor
 from knotsmith.fitting.exact import exact_curve, padded
 from knotsmith.fitting.grid import around, resolve, scaled_for, subdivide
-from knotsmith.fitting.minimax import Solution, certify
+from knotsmith.fitting.minimax import Solution, certify, corridor_on
 from knotsmith.fitting.problem import Problem
 from knotsmith.fitting.squares import Cloud
 
@@ -23,11 +23,13 @@ def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Sol
         else:
             if inputs is not None:
                 x = np.union1d(x, np.quantile(inputs, np.linspace(0, 1, 32 * segments), method="nearest"))
-            cloud = Cloud(x, problem.values(x), weigh(x, inputs), problem.degree, problem.continuous)
-            knots = cloud.best_knots(first_knots(cloud, segments))
-            # The coefficients get a grid four times as fine, with both sides of each breakpoint.
-            x = np.union1d(subdivide(x, np.full(len(x) - 1, 4)), np.r_[knots, np.nextafter(knots[1:], -np.inf)])
-            curve = Cloud(x, problem.values(x), weigh(x, inputs), problem.degree, problem.continuous).curve(knots)
+            if problem.continuous:
+                x = np.unique(corridor_on(problem, x, bridge=False).x)
+            cloud = _cloud(problem, x, inputs)
+            x = subdivide(x, np.full(len(x) - 1, 4))  # The search is done on a coarse grid, and the finish on this.
+            knots = _cloud(problem, x, inputs).polished(cloud.best_knots(first_knots(cloud, segments)))
+            x = np.union1d(x, np.r_[knots, np.nextafter(knots[1:], -np.inf)])
+            curve = _cloud(problem, x, inputs).curve(knots)
         bound, proved, strays = certify(problem, curve, x)
         if not len(strays):
             break
@@ -35,11 +37,12 @@ def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Sol
     return Solution(curve, np.union1d(x, strays), bound, proved, optimal=is_exact)
 
 
-def weigh(x: Floats, inputs: Floats | None) -> Floats:
-    """Each point's share of the domain, or of the inputs. A trace of the first keeps unvisited regions in shape."""
+def _cloud(problem: Problem, x: Floats, inputs: Floats | None) -> Cloud:
+    """Points weighted by their share of the domain, or of the inputs with a trace of the domain to fill the gaps."""
     edges = np.r_[x[0], x[:-1] / 2 + x[1:] / 2, x[-1]]
     even = np.diff(edges) / (x[-1] - x[0]) + 1e-300
-    return even if inputs is None else 1e-6 * even + (1 - 1e-6) * np.histogram(inputs, edges)[0] / len(inputs)
+    weights = even if inputs is None else 1e-6 * even + (1 - 1e-6) * np.histogram(inputs, edges)[0] / len(inputs)
+    return Cloud(x, problem.values(x), weights, problem.degree, problem.continuous)
 
 
 def first_knots(cloud: Cloud, segments: int) -> list[Floats]:

@@ -57,7 +57,7 @@ def least_error_through(
 def least_squares_through(samples: Samples, segments: int, degree: int, continuous: bool) -> PiecewisePolynomial:
     cloud = Cloud(samples.xs, samples.ys, np.full(len(samples.xs), 1 / len(samples.xs)), degree, continuous)
     search = cloud.thinned(max(4096, 64 * segments))
-    return cloud.curve(search.best_knots(first_knots(search, segments)))
+    return cloud.curve(search.polished(search.best_knots(first_knots(search, segments))))
 
 
 def _corridor(samples: Samples, bound: ErrorBound, degree: int, continuous: bool) -> Corridor:

@@ -43,7 +43,7 @@ def fewest(problem: Problem) -> Solution:
     if exact and (not problem.bound.atol or problem.bound.atol < 1e-9 * problem.size):
         proved, strays = check(problem, exact)
         if not len(strays) and (proved or problem.bound.atol):
-            simplest = _corridor(problem.with_atol(1e-12 * problem.size or 1), problem.seeds).count(1, len(exact))
+            simplest = corridor_on(problem.with_atol(1e-12 * problem.size or 1), problem.seeds).count(1, len(exact))
             if simplest >= len(exact):
                 return Solution(exact, problem.seeds, problem.bound, proved, optimal=True)
     problem.refuse_zeros(problem.seeds, problem.values(problem.seeds))
@@ -73,7 +73,7 @@ def _fewest_from(
     # nearly one, then fails, and refining settles it. If the doubt will not shrink, retreat to a narrower band.
     doubt, stalls, least, last_gap = 8 / _DENSITY[problem.degree] ** 2, 0, 1, np.inf
     for attempt in range(60):
-        corridor = _corridor(problem, x)
+        corridor = corridor_on(problem, x)
         patience = 6 if len(x) < _SMALL_GRID else 0
         scale = TIE + doubt if stalls <= patience else TIE - min(doubt * 2 ** (stalls - patience - 1), 0.5)
         count = corridor.count(scale, MAX_SEGMENTS)
@@ -122,7 +122,7 @@ def _least_from(problem: Problem, segments: int, seeds: Floats) -> tuple[Piecewi
     x = subdivide(x, needs * points / max(needs.sum(), 1))
     tried, scale = [], 1.0
     for _ in range(8):
-        corridor = _corridor(problem, x, bridge=False)
+        corridor = corridor_on(problem, x, bridge=False)
         scale, curve = corridor.tightest(segments, scale, 1e-4)
         curve = with_tails(problem, curve)
         peaks = find_peaks(problem, curve, x)
@@ -161,7 +161,8 @@ def check(problem: Problem, curve: PiecewisePolynomial) -> tuple[bool, Floats]:
     return False, np.empty(0)
 
 
-def _corridor(problem: Problem, x: Floats, *, bridge: bool = True) -> Corridor:
+def corridor_on(problem: Problem, x: Floats, *, bridge: bool = True) -> Corridor:
+    """Refuses a jump that a continuous curve cannot pass: any beyond the band if `bridge`, else beyond half of it."""
     y = problem.values(x)
     width = problem.width(y)
     if problem.continuous:

@@ -144,6 +144,9 @@ class Cloud:
                 break
         return knots
 
+    def polished(self, knots: Floats) -> Floats:
+        return self._descend(knots, gradient=0.003)[1]
+
     def thinned(self, count: int) -> "Cloud":
         """The means of runs of points: enough to place the knots, and with no x repeated."""
         starts = np.unique(np.searchsorted(self.x, self.x[:: -(-len(self.x) // count)]))
@@ -153,26 +156,36 @@ class Cloud:
         x, y = (np.add.reduceat(self.weights * v, starts) / weights for v in (self.x - self.x[0], self.y))
         return Cloud(np.r_[self.x[0], self.x[0] + x[1:-1], self.x[-1]], y, weights, self.degree, self.continuous)
 
-    def _descend(self, start: Floats) -> tuple[float, Floats]:
+    def _descend(self, start: Floats, gradient: float = 0.1) -> tuple[float, Floats]:
         from scipy.optimize import fmin_l_bfgs_b
 
-        low, high = start[0], start[-1]
+        # The unknowns are logarithms of widths, which keeps the knots in order, along an axis that is smoothly
+        # stretched to make the start's widths alike, which keeps one wide segment from dragging all the others.
+        count = len(start) - 1
+        axis = np.linspace(0, 1, 32 * count + 1)
+        middles = axis[:-1] + axis[1] / 2
+        stretch = np.exp(np.interp(middles, (np.arange(count) + 0.5) / count, np.log(np.diff(start))))
+        stretch *= (start[-1] - start[0]) / stretch.mean()
+        positions = np.r_[start[0], start[0] + np.cumsum(stretch[:-1]) * axis[1], start[-1]]
 
-        def place(logs: Floats) -> Floats:  # Knots as logarithms of widths stay in order, and alike in scale.
-            ends = np.cumsum(np.exp(logs - logs.max()) + 1e-12)
-            return np.concatenate(([low], low + (high - low) / ends[-1] * ends[:-1], [high]))
+        def place(logs: Floats) -> tuple[Floats, Floats, Floats]:
+            widths = np.exp(logs - logs.max()) + 1e-12
+            widths /= widths.sum()
+            along = np.concatenate(([0], widths[:-1].cumsum(), [1]))
+            return np.interp(along, axis, positions), along, widths
 
         def objective(logs: Floats) -> tuple[float, Floats]:
-            knots = place(logs)
+            knots, along, widths = place(logs)
             _, errors, pull = self._fit(knots, split=not self.continuous)
-            total, widths = errors.sum() + 1e-300, knots[1:] - knots[:-1]
-            if not (np.isfinite(total) and widths.all()):
+            total = errors.sum() + 1e-300
+            if not np.isfinite(total):
                 return 1e9, np.zeros_like(logs)
-            later = np.cumsum(pull[:0:-1])[::-1]
-            return len(logs) * np.log(total), len(logs) * widths * (later - widths @ later / (high - low)) / total
+            later = (pull * np.interp(along, middles, stretch))[:0:-1].cumsum()[::-1]
+            return count * np.log(total), widths * (later - widths @ later) * (count / total)
 
-        logs = fmin_l_bfgs_b(objective, np.log(np.diff(start)), factr=3e9, pgtol=1e-2, maxfun=300, m=20)[0]
-        options = [knots for knots in (start, place(logs)) if np.diff(knots).all()]
+        first = np.log(np.diff(np.interp(start, positions, axis)) + 1e-300)
+        logs = fmin_l_bfgs_b(objective, first, factr=1e3, pgtol=gradient, maxfun=25 if gradient > 0.01 else 100)[0]
+        options = [knots for knots in (start, place(logs)[0]) if np.diff(knots).all()]
         return min(((self.error(knots), knots) for knots in options), key=lambda pair: pair[0])
 
     @cached_property

@@ -19,7 +19,7 @@ def with_finite_ends(problem: Problem, atol: float) -> Problem:
         raise InputError(f"An infinite domain needs degree 0 or 1, not {problem.degree}. Give finite ends instead.")
     ends, lines = [problem.low, problem.high], list(problem.asymptotes)
     scan = scan_points(max(problem.low, -(2.0**50)), min(problem.high, 2.0**50))
-    anchor = float(np.clip(0, *ends))
+    anchor = float(np.clip(0, problem.low, problem.high))
     for side, sign in enumerate((-1, 1)):
         if np.isfinite(ends[side]):
             continue

@@ -64,6 +64,6 @@ def _switches(program: Program, whole: bool, scan: Floats) -> Floats:
         before, left = first_change(lambda x, start=start: branch(x) != start, left, right)  # type: ignore[misc]
         places = np.where(on_edge(before), before, left)
         # Rounding can flatten the test over a few floats: the plainest of them is the true place.
-        plain = np.round(places, 12)
+        plain: Floats = places.round(12)
         found.append(np.where(on_edge(plain) & on_edge(places) & (test(plain) == test(places)), plain, places))
     return np.concatenate(found)

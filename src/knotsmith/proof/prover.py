@@ -40,14 +40,14 @@ class Verdict:
 def prove(target: Target, curve: PiecewisePolynomial, bound: ErrorBound, domain: tuple[float, float]) -> Verdict:
     """Check the curve's float coefficients, taken as exact, against the exact target.
 
-    A proof covers every real number of the domain up to the largest float, except those strictly between the two
-    neighbouring floats at a jump of the target.
+    A proof covers every real number of the domain up to the largest float. For a formula that may jump, it omits the
+    reals strictly between a kink, or an end of the domain, and the next float.
     """
     if not isinstance(target, Formula | Curve):
         return Verdict("undecided")
     pieces = list(_pieces(target, curve, max(domain[0], -sys.float_info.max), min(domain[1], sys.float_info.max)))
     origins, rows = curve.pieces
-    steps, violations, stuck = _STEPS, [], []
+    steps, violations, stuck = _STEPS, list[float](), list[float]()
     with _arb_settings(), progress("Proving the error bound", len(pieces)) as advance:
         for program, low, high in pieces:
             index = curve.locate(np.array(low / 2 + high / 2 if math.nextafter(low, high) < high else low))
@@ -101,7 +101,7 @@ def _pieces(
         origins, rows = target.curve.pieces
         for a, b in [*pairwise(cuts), (high, high)]:
             index = target.curve.locate(np.array(a if a == b or a < target.curve.breakpoints[-1] else b))
-            yield _horner(origins[index], rows[index]), a, b
+            yield _horner(float(origins[index]), rows[index]), a, b
         return
     may_jump = any(step.op in ("select", "floor") for step in target.program)
     edges = {low, high, *kinks.tolist()} if may_jump else set()
