@@ -66,7 +66,7 @@ FORMULAS = {
 @pytest.mark.parametrize("text", [*CATALOGUE, *FORMULAS])
 def test_floats_and_balls_enclose_the_exact_value(text):
     target, oracle = as_target(text), (ORACLES | FORMULAS)[text]
-    with mp.workprec(1200), ctx.workprec(128):
+    with mp.workprec(4000), ctx.workprec(128):
         for x, value, error in zip(X, target(X), target.rounding_error(X), strict=True):
             exact = mp.mpmathify(oracle(mp.mpf(x)))
             if exact.imag:

@@ -21,6 +21,14 @@ _BASES = (
 
 
 @compiled
+def _first_point(edges: Floats, i: int, knot: float) -> int:
+    """The first point from i on whose cell reaches the knot."""
+    while i < len(edges) - 2 and edges[i + 1] < knot:
+        i += 1
+    return i
+
+
+@compiled
 def _share(edges: Floats, x: Floats, i: int, left: float, right: float, split: bool) -> float:
     """How much of point i a segment gets. Splitting a point's cell makes the error smooth in a jump's place."""
     if split:
@@ -33,8 +41,7 @@ def _moments(knots: Floats, x: Floats, y: Floats, w: Floats, edges: Floats, spli
     """For each segment, the weighted sums of t**k and of y * t**k, into `sums` of (segments, 2, 2 * degree + 1)."""
     first = 0
     for k in range(len(knots) - 1):
-        while first < len(x) - 1 and edges[first + 1] < knots[k]:
-            first += 1
+        first = _first_point(edges, first, knots[k])
         i, scale = first, 1 / (knots[k + 1] - knots[k])
         while i < len(x) and edges[i] <= knots[k + 1]:
             t, term = (x[i] - knots[k]) * scale, w[i] * _share(edges, x, i, knots[k], knots[k + 1], split)
@@ -60,8 +67,7 @@ def _residuals(
     """Each segment's squared error, and the derivative of their sum in each knot."""
     first = 0
     for k in range(len(knots) - 1):
-        while first < len(x) - 1 and edges[first + 1] < knots[k]:
-            first += 1
+        first = _first_point(edges, first, knots[k])
         i, scale = first, 1 / (knots[k + 1] - knots[k])
         while i < len(x) and edges[i] <= knots[k + 1]:
             t, value, slope = (x[i] - knots[k]) * scale, 0.0, 0.0
