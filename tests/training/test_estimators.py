@@ -43,12 +43,13 @@ def test_a_seed_reproduces_whatever_the_column_order_and_leaves_global_state_alo
     def predictions(columns, seed):
         return SplineRegressor(steps=30, random_state=seed).fit(houses[columns], houses.price).predict(houses[columns])
 
-    state = torch.get_rng_state()
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
     first = predictions(["size", "age", "district"], 5)
     with torch.no_grad():
         np.testing.assert_allclose(predictions(["district", "age", "size"], 5), first, rtol=1e-12)
     assert not np.allclose(predictions(["size", "age", "district"], 6), first, rtol=1e-3)
     assert torch.equal(torch.get_rng_state(), state)
+    assert torch.get_num_threads() == threads
 
 
 def test_scaling_comes_from_the_training_rows_alone(houses):
@@ -102,6 +103,11 @@ def test_ctrl_c_is_raised_and_leaves_the_best_model_so_far(houses, ctrl_c):
 def test_a_bad_setting_is_refused_by_name(houses, setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         SplineRegressor(**setting).fit(houses[["size"]], houses.price)
+
+
+def test_data_without_any_values_are_refused(houses):
+    with pytest.raises(InputError, match="Every column is empty"):
+        SplineRegressor().fit(pd.DataFrame({"kind": pd.Categorical([None] * 400)}), houses.price)
 
 
 def test_a_network_too_large_for_memory_is_refused(houses):

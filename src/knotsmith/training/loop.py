@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,11 +72,12 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
             elif step - best[seed].step > _PATIENCE * steps:
                 settled.add(seed)
 
-    check(0)
     ending = "finished"
     batches = _batches(problems, x, y, batch_size)
+    with _stepping(ensemble, batch_size):
+        check(0)
     try:
-        with torch.enable_grad(), progress(f"Training with {settings.activation}", steps) as advance:
+        with _stepping(ensemble, batch_size), progress(f"Training with {settings.activation}", steps) as advance:
             for step in range(1, steps + 1):
                 ensemble.step(*next(batches), min(1, (steps + 1 - step) / (_COOLING * steps)))
                 advance()
@@ -110,12 +112,25 @@ def seconds_per_step(problem: Problem, arms: Sequence[Settings]) -> list[float]:
     batches = _batches([problem], *_stack([problem]), batch_size)
     networks = [Ensemble([problem], arm, arm.candidates(rows)[:1]) for arm in arms]
     times = np.empty((min(max(steps // 100, 3), 30), len(arms), 10))  # The arms take turns of ten steps.
-    with torch.enable_grad():
+    with _stepping(networks[-1], batch_size):
         for turn, arm, step in np.ndindex(times.shape):
             start = time.perf_counter()
             networks[arm].step(*next(batches), 1)
             times[turn, arm, step] = time.perf_counter() - start
     return np.quantile(times, 0.25, axis=(0, 2)).tolist()
+
+
+@contextmanager
+def _stepping(ensemble: Ensemble, batch_size: int) -> Iterator[None]:
+    """Small steps run on one thread: more gain little, change the rounding, and spin when the cores are busy."""
+    threads = torch.get_num_threads()
+    if ensemble.members * max(ensemble.settings.hidden) * batch_size <= 2**18 and len(ensemble.flat) <= 2**18:
+        torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _check_steps(steps: int) -> set[int]:

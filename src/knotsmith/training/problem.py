@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knotsmith.core.arrays import Ints
+from knotsmith.core.errors import InputError
 from knotsmith.training.dataset import hold_out
 from knotsmith.training.encoding import Encoding, Response
 
@@ -28,6 +29,8 @@ class Problem:
         fraction = min(validation, _MAX_VALIDATION_ROWS / len(y))
         training, held = hold_out(y, fraction, np.random.default_rng([seed, 1]), stratify=classify)
         encoding, target = Encoding.learn(x, training), Response.learn(y, training, classify=classify)
+        if not encoding.input_names:
+            raise InputError("Every column is empty in the training rows. Give a column with values to predict from.")
         rows = np.concatenate([training, held])
         return cls(seed, encoding, target, encoding.encode(x, rows), target.encode(y)[rows], len(training))
 

@@ -9,6 +9,8 @@ from knotsmith.training.intervals import NO_DIFFERENCE, Interval
 from knotsmith.training.pictures import CURVES_CAPTION, curves_picture, loss_name
 from knotsmith.training.study import TIMING_ERROR, Comparison, Study
 
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+
 
 def findings(study: Study) -> list[str]:
     """The spline against the best standard activation, then C2 against C1."""
@@ -62,7 +64,7 @@ def study_page(study: Study, command: str) -> str:
                 c.arm,
                 c.against,
                 *(
-                    f"{i.verdict}, {text}"
+                    f"{i.verdict}, {text.replace(' ', _NO_BREAK)}"
                     for text, i in zip(_texts(study, c), (c.error, c.steps, c.seconds), strict=True)
                 ),
             ]
