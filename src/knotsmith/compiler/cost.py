@@ -38,8 +38,8 @@ class Device:
 
 
 # The first three are least-squares fits to Yosys: `benchmarks/calibrate.py` prints them.
-_LUT4 = {"sum": 1, "multiple": 1, "row": 0.95, "choice": 0.6, "compare": 0.25, "product": 1.75}
-_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.7}
+_LUT4 = {"sum": 1, "multiple": 1, "row": 1, "choice": 0.55, "compare": 0.2, "product": 1.75}
+_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65}
 _LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "product": 1.4}
 _LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2}
 _GATES = {"sum": 0.6, "multiple": 7.4, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}

@@ -10,6 +10,7 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.compiler.cost import Parts, add_product, operations
+from knotsmith.compiler.segmenter import FRACTION, NOISE
 from knotsmith.core.arrays import Floats, Ints
 
 
@@ -76,9 +77,11 @@ class Datapath:
         """Rows, stages and drift for `segmenter.segment`; `limits` bound the sizes of c1, c2, ..."""
         fractions, products = self.fractions(), [*self.rows(), ()]
         rows = np.zeros((len(products), max(map(len, products)), len(Row._fields)), np.int64)
-        stages, drift = np.zeros((len(products), 6), np.int64), np.zeros((len(products), 2))
+        stages, drift = np.zeros((len(products), 7), np.int64), np.zeros((len(products), 2))
         for k, ((coefficient, guard, total), product) in enumerate(zip(fractions, products, strict=True)):
-            stages[k] = len(product), coefficient, total - coefficient, total - guard, total, [0, *limits][k]
+            # The last sum may have more fraction bits here than in the graph: they cannot change what it rounds down to.
+            fine = total if k else max(total, guard + 3)
+            stages[k] = len(product), coefficient, fine - coefficient, fine - guard, fine, [0, *limits][k], 0
             if product:
                 rows[k, : len(product)] = product
             # Rows round down; inverting instead of negating acts as half a unit more in the factor.
@@ -90,6 +93,8 @@ class Datapath:
                 own = sum(row.bias * 2.0 ** (row.place + row.halved - self.digits) for row in product)
                 digits, rounded = self.products[k][:2]
                 drift[k, 1] = self.pivot - own - (1 - rounded) * 2.0 ** (-digits - 1)
+        noise = sum(len(products[k]) * 2.0 ** (-fractions[k][1] - k) for k in range(len(self.products)))
+        stages[0, NOISE] = noise / 8 * 2.0 ** stages[0, FRACTION]
         return rows, stages, drift
 
     def parts(self, coefficients: Ints, widths: Sequence[int]) -> Parts:

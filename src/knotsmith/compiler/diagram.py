@@ -4,9 +4,9 @@ Synthesis turns a table into a tree of multiplexers and merges equal branches, s
 """
 
 import numpy as np
-from numba import njit
 
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.jit import compiled
 
 # What a node costs by the address bits under it: the lowest levels share one look-up table.
 _LEVEL_COSTS = np.array([0.0, 0.0, 0.15, 0.35, 1.0, 0.6] + [0.8] * 58)
@@ -55,7 +55,7 @@ def _run(owners: Ints, options: Ints, firsts: Ints, chosen: Ints, width: int, st
     return _anneal(members, bounds, free, options, firsts, chosen, width, draws, _MULTIPLIERS, _LEVEL_COSTS)
 
 
-@njit(cache=True)
+@compiled
 def _anneal(
     members: Ints,
     bounds: Ints,
@@ -102,7 +102,7 @@ def _anneal(
     return best
 
 
-@njit(cache=True)
+@compiled
 def _store(
     tree: Ints, uses: np.ndarray, words: Ints, address: int, word: int, multipliers: Ints, costs: Floats
 ) -> float:

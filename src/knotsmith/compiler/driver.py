@@ -109,6 +109,7 @@ def compile(
         if effort == "high" and device in _FAMILIES:
             found = _measured(found, request, job, advance)
         found, outputs = _first_checked(found, corridor, request)
+    del corridor
     errors = measure(reference, outputs, None if words else request.slack, (x, between) if words else None)
     command = request.command([function.name] if isinstance(target, str) else [])
     return Design.of(function.name, request, found, errors, command)

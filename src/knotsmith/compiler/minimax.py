@@ -1,15 +1,15 @@
 """The real polynomial that stays deepest inside a stretch of corridor: where the integer search starts."""
 
 import numpy as np
-from numba import njit
 
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.jit import compiled
 
 MAX_DEGREE = 3
 _MAX_POINTS = 4096
 
 
-@njit(cache=True)
+@compiled
 def deepest(low: Ints, high: Ints, start: int, count: int, unit: float, degree: int, result: Floats) -> None:
     """Fit `p((i - start) / unit)` between `low[i]` and `high[i] + 1`, over `count` positions, by Remez exchange.
 
@@ -53,7 +53,7 @@ def deepest(low: Ints, high: Ints, start: int, count: int, unit: float, degree: 
         _exchange(reference, sides, where, side)
 
 
-@njit(cache=True)
+@compiled
 def _exchange(reference: Ints, sides: Floats, point: int, side: float) -> None:
     """Bring a point in, keeping the reference sorted and its sides alternating."""
     size, after = len(reference), 0
@@ -74,7 +74,7 @@ def _exchange(reference: Ints, sides: Floats, point: int, side: float) -> None:
     reference[place], sides[place] = point, side
 
 
-@njit(cache=True)
+@compiled
 def _solve(system: Floats) -> bool:
     """Gauss-Jordan in place, leaving the solution in the last column. LAPACK would cost more to load than to run."""
     size = len(system)

@@ -113,8 +113,11 @@ def _subtract_ramp(problem: Problem, output: Format) -> Problem | None:
     # The remainder carries as many fraction bits as the ramp does.
     fraction = max(0, *(-int(np.log2(abs(slope))) for slope in (left, right) if slope))
     slopes = [int(slope * 2**fraction) for slope in (left, right)]
-    ramp = np.concatenate([np.arange(-half, 0) * slopes[0], np.arange(half) * slopes[1]])
-    remainder = Corridor((low << fraction) - ramp, ((high + 1) << fraction) - 1 - ramp)
+    remainder = Corridor(low << fraction, high << fraction)
+    for first, slope in zip((0, half), slopes, strict=True):
+        ramp = np.arange(first - half, first) * slope
+        remainder.low[first : first + half] -= ramp
+        remainder.high[first : first + half] -= ramp - ((1 << fraction) - 1)
 
     def wrap(operand: Operand, core: Build) -> Node:
         negative = _below_centre(operand)

@@ -58,14 +58,16 @@ class Reference:
                 f"No code of {input} lies in the domain {domain}; they run from {x[0]:g} to {x[-1]:g}."
             )
         values, doubt = np.full(len(x), np.nan), np.zeros(len(x))
-        with np.errstate(all="ignore"):
-            values[first:stop] = target(x[first:stop]) / output.scale + output.zero_point
-            doubt[first:stop] = target.rounding_error(x[first:stop]) / output.scale
-            if output.fraction_bits is None:
-                doubt += np.nan_to_num(np.abs(values) + abs(output.zero_point), posinf=0) * 2.0**-51
-            reference = cls(target, input, output, values, doubt)
-            saturated = (values - doubt > output.max_code) | (values + doubt < output.min_code)
-            for index in np.flatnonzero(~(doubt < 1e-3) & ~saturated):
+        reference = cls(target, input, output, values, doubt)
+        for start in range(first, stop, _BLOCK):
+            rows = slice(start, min(start + _BLOCK, stop))
+            with np.errstate(all="ignore"):
+                values[rows] = target(x[rows]) / output.scale + output.zero_point
+                doubt[rows] = target.rounding_error(x[rows]) / output.scale
+                if output.fraction_bits is None:
+                    doubt[rows] += np.nan_to_num(np.abs(values[rows]) + abs(output.zero_point), posinf=0) * 2.0**-51
+                beyond = np.maximum(values[rows] - output.max_code, output.min_code - values[rows]) > doubt[rows]
+            for index in start + np.flatnonzero(~(doubt[rows] < 1e-3) & ~beyond):
                 reference._sharpen(int(index))
         undefined = first + np.flatnonzero(np.isnan(values[first:stop]))
         if len(undefined):
@@ -80,7 +82,7 @@ class Reference:
         return np.clip(self.values[rows], self.output.min_code, self.output.max_code)
 
     def corridor(self, slack: Slack, *, exact: bool = True) -> Corridor:
-        """The codes within the slack. Unless `exact`, a code that floats cannot vouch for is left out."""
+        """The codes that floats show to be within the slack. With `exact`, balls decide wherever that leaves none."""
         least, most = self.output.min_code, self.output.max_code
         low, high = np.empty(len(self.values), np.int64), np.empty(len(self.values), np.int64)
         for start in range(0, len(low), _BLOCK):
@@ -90,7 +92,8 @@ class Reference:
             lows, highs = zip(*(_within(end, slack.at(end, self.output), self.output) for end in ends), strict=True)
             low[rows], high[rows] = np.maximum(*lows), np.minimum(*highs)
             if exact:
-                for index in start + np.flatnonzero((lows[0] != lows[1]) | (highs[0] != highs[1])):
+                in_doubt = (lows[0] != lows[1]) | (highs[0] != highs[1])
+                for index in start + np.flatnonzero(in_doubt & (low[rows] > high[rows])):
                     low[index], high[index] = self._decide(int(index), slack) or (low[index], high[index])
         return Corridor(low, high)
 

@@ -1,21 +1,23 @@
 """The exact integer search: power-of-two segments, each with coefficients that pass through the real datapath."""
 
 import numpy as np
-from numba import njit
 
 from knotsmith.compiler.minimax import MAX_DEGREE, deepest
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.jit import compiled
 
 # Columns of a multiplier row: its digit is `((t >> PLACE & MASK) + HALVED >> HALVED) - BIAS`.
 PLACE, MASK, HALVED, BIAS, SHIFT, DROPPED = range(6)
 # Columns of a Horner stage, which gives `(coefficient << LIFT) + (product << PRODUCT_LIFT)` with FRACTION fraction bits.
-ROWS, RESOLUTION, LIFT, PRODUCT_LIFT, FRACTION, LIMIT = range(6)
+# LIMIT bounds the coefficient, and NOISE is about what a sample of a long segment misses of the truncation error.
+ROWS, RESOLUTION, LIFT, PRODUCT_LIFT, FRACTION, LIMIT, NOISE = range(7)
 # Columns of a coefficient set for a segment of `2**SIZE` offsets. The coefficients follow in ascending powers, and c0
 # may be anything from its own value to MOST.
 START, SIZE, MOST, COEFFICIENTS = range(4)
 
 _SLOTS = 1 << 13
 _HUGE = 1 << 62
+_SCATTERED = 1 << 12
 
 
 def new_cache() -> Floats:
@@ -23,7 +25,7 @@ def new_cache() -> Floats:
     return np.zeros((_SLOTS, MAX_DEGREE + 3))
 
 
-@njit(cache=True)
+@compiled
 def segment(
     low: Ints,
     high: Ints,
@@ -90,7 +92,7 @@ def segment(
     return count
 
 
-@njit(cache=True)
+@compiled
 def _real_fit(low: Ints, high: Ints, start: int, size: int, folded: int, degree: int, cache: Floats) -> Floats:
     key = ((start << 1 | 1 << size) << 2) + degree
     slot = cache[(key * 0x9E3779B1 >> 20) % _SLOTS]
@@ -103,7 +105,7 @@ def _real_fit(low: Ints, high: Ints, start: int, size: int, folded: int, degree:
 Frame = tuple[int, int, int, int, int, int, int]
 
 
-@njit(cache=True)
+@compiled
 def _search(
     low: Ints,
     high: Ints,
@@ -164,7 +166,7 @@ def _search(
     return fits
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _product(rows: Ints, stages: Ints, frame: Frame, offset: int, flip: int, coefficients: Ints) -> int:
     """All of the polynomial but its constant, at stage 0's scale. `datapath.py` builds the same thing as a graph."""
     aligned, digits = frame[2], frame[3]
@@ -185,7 +187,7 @@ def _product(rows: Ints, stages: Ints, frame: Frame, offset: int, flip: int, coe
     return total
 
 
-@njit(cache=True)
+@compiled
 def _passes(
     low: Ints, high: Ints, rows: Ints, stages: Ints, frame: Frame, suspects: Ints, ends: Ints, found: Ints
 ) -> bool:
@@ -194,15 +196,20 @@ def _passes(
     start, size, _, _, folded, checked, direction = frame
     lift, fraction = stages[0, LIFT], stages[0, FRACTION]
     least, most, floor_at, ceiling_at = -_HUGE, _HUGE, 0, 0
-    # The points that ruled out earlier sets come first, then all in a scattered order, so most sets fail at once.
+    # The points that ruled out earlier sets come first, then scattered ones, so most sets fail at once. A long segment
+    # is then checked in order, which the cache prefers.
     points = 1 << (size + folded)
     stride = int(points * 0.6180339887) | 1
-    for visit in range(-len(suspects), min(points, checked)):
-        point = suspects[visit + len(suspects)] if visit < 0 else (visit * stride - 1) & (points - 1)
+    scattered = min(points, checked, _SCATTERED)
+    unseen = min(max(np.log2(points / checked) / 5, 0), 1) if chosen[1] else 0
+    margin = int(stages[0, NOISE] * unseen)
+    for visit in range(-len(suspects), scattered + (points if scattered < points <= checked else 0)):
+        point = (visit * stride - 1) & (points - 1) if visit < scattered else visit - scattered
+        point = suspects[visit + len(suspects)] if visit < 0 else point
         offset, flip = start + (point >> folded), point & folded
         product = _product(rows, stages, frame, offset, flip, chosen)
-        floor = -((product - (low[offset + flip] << fraction)) >> lift)
-        ceiling = (((high[offset + flip] + 1) << fraction) - 1 - product) >> lift
+        floor = -((product - margin - (low[offset + flip] << fraction)) >> lift)
+        ceiling = (((high[offset + flip] + 1) << fraction) - 1 - product - margin) >> lift
         if floor > least:
             least, floor_at = floor, point
         if ceiling < most:
@@ -222,7 +229,7 @@ def _passes(
     return False
 
 
-@njit(cache=True)
+@compiled
 def _is_monotone(rows: Ints, stages: Ints, frame: Frame, ends: Ints, chosen: Ints) -> bool:
     """`ends` holds the last output so far on each side of the fold, times the direction; success updates it."""
     start, size, _, _, folded, _, direction = frame

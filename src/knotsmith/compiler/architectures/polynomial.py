@@ -28,7 +28,6 @@ NAMES = {1: "linear", 2: "quadratic", 3: "cubic"}
 MAX_SEGMENTS = 1 << 15
 
 _TRIES = 150  # coefficient sets per segment while exploring; finishing tries more
-_CHECKED = 1 << 12  # offsets per segment while exploring; finishing checks all
 _NO_LIMIT = 56
 _MAX_DIGITS = 30
 _MAX_ANNEALED = 1 << 10  # segments
@@ -61,6 +60,11 @@ class _Space:
     room: int = MAX_SEGMENTS  # a fit with more segments than this cannot win
     best: float = math.inf
 
+    @property
+    def checked(self) -> int:
+        """Offsets per segment while exploring; finishing checks all."""
+        return 1 << (12 if self.corridor.bits <= 17 else 10)
+
     def datapath(self, point: Point) -> Datapath:
         return Datapath(point.resolution, point.products, self.booth)
 
@@ -90,7 +94,9 @@ class _Space:
         step = max(len(self.corridor.low) >> 12, 1) | 1
         unit = max(int(np.quantile(self.corridor.high[::step] - self.corridor.low[::step], 0.1)).bit_length() - 1, 0)
         ample = Product(min(bits + 1, _MAX_DIGITS), 1, 7 - unit, 0, 6 - unit)
-        found = self.fit(Point(0, bits, _NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree), 27, _CHECKED, self.room)
+        found = self.fit(
+            Point(0, bits, _NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree), 27, self.checked, self.room
+        )
         if found is None:
             return
         self.room = min(4 * len(found) + 32, MAX_SEGMENTS)
@@ -114,7 +120,7 @@ class _Space:
             yield Point(least, greatest, _NO_LIMIT, 2 + extra - unit, tuple(products))
 
     def attempt(self, point: Point) -> Trial[Point] | None:
-        found = self.fit(point, _TRIES, _CHECKED, self.room)
+        found = self.fit(point, _TRIES, self.checked, self.room)
         if found is None:
             return None
         found[:, COEFFICIENTS] = np.clip(0, found[:, COEFFICIENTS], found[:, MOST])
@@ -197,11 +203,16 @@ class _Space:
         # A little for each segment leads the walk toward the next smaller table.
         return (self.device.score(direct) if self.uniform else score) * (1 + 0.01 * math.log2(len(found)))
 
-    def finish(self, point: Point, count: int) -> Iterator[Core]:
+    def finish(self, point: Point, count: int, retries: int = 2) -> Iterator[Core]:
         """Fit again on every offset, now keeping several coefficient sets for each segment."""
         fixed = self.corridor.direction or self.device.has_multiplier or count > _MAX_ANNEALED
         keep = 1 if fixed else max(min(int(self.polish * 2**21) >> self.corridor.bits, 32), 1)
         sets = self.fit(point, 4 * _TRIES, 1 << 62, min(2 * count + 8, MAX_SEGMENTS), keep)
+        needed = math.inf if sets is None else len(np.unique(sets[:, START]))
+        if needed > 1.1 * count and retries:
+            # The sample flattered this datapath.
+            finer = tuple(product._replace(guard=product.guard + 1) for product in point.products)
+            yield from self.finish(point._replace(resolution=point.resolution + 1, products=finer), count, retries - 1)
         if sets is None:
             return
         starts, sizes = np.unique(sets[:, START]), np.unique(sets[:, SIZE])
