@@ -5,7 +5,6 @@ python benchmarks/gpu.py --more    # other shapes and knots too
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -77,7 +76,6 @@ def main():
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("This benchmark needs an NVIDIA GPU and a CUDA build of PyTorch.")
-    os.environ["KNOTSMITH_GPU_KERNELS"] = "1"
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; microseconds a call, gradients recorded\n")
     print("| input | dtype | GELU forward | Spline | ratio | GELU both passes | Spline | ratio | plain, compiled |")
     print("|---|---|" + "--:|" * 7)

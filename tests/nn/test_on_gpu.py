@@ -6,16 +6,8 @@ import pytest
 import torch
 
 import knotsmith as ks
-from knotsmith.kernels.evaluate import device_kernels, plan_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.fixture(autouse=True)
-def fused(monkeypatch):
-    monkeypatch.setenv("KNOTSMITH_GPU_KERNELS", "1")
-    device_kernels.cache_clear()
-    plan_for.cache_clear()
 
 
 def trained(channels, **options):

@@ -1,6 +1,5 @@
 """The kernels for NVIDIA GPUs, to the contract in `reference`. Nothing here waits for the device."""
 
-import os
 import warnings
 from functools import lru_cache
 from typing import Any
@@ -18,9 +17,7 @@ _INTERPRETER = Card(processors=1, shared_bytes=0)
 
 
 def usable(device: torch.device) -> bool:
-    """Whether these kernels are asked for, and Triton can build them for a CUDA device."""
-    if os.environ.get("KNOTSMITH_GPU_KERNELS") != "1":  # they have yet to run on a real GPU
-        return False
+    """Whether Triton can build these kernels for a CUDA device."""
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return False
     try:
