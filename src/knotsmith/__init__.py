@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from knotsmith.core.format import Format as Format
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
+    from knotsmith.fitting.result import Fit as Fit
     from knotsmith.network import NetworkDesign as NetworkDesign
     from knotsmith.network import compile_network as compile_network
     from knotsmith.runtimes import RuntimeTable as RuntimeTable
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `import knotsmith` loads no numerical library.
 _HOMES = {
     "Design": "compiler",
+    "Fit": "fitting.result",
     "Format": "core.format",
     "InfeasibleError": "core.errors",
     "InputError": "core.errors",

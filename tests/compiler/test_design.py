@@ -23,7 +23,7 @@ def test_the_search_is_deterministic(design):
 def test_candidates_are_listed_with_the_reason(design):
     assert {"linear", "quadratic"} <= {entry.architecture for entry in design.candidates}
     assert design.candidates[0].cost <= min(entry.cost for entry in design.candidates) * 1.05
-    assert "smallest found" in design.reason
+    assert "best found for area" in design.reason
 
 
 @pytest.mark.needs("yosys")

@@ -75,19 +75,15 @@ class Description:
     @property
     def reason(self) -> str:
         """Why the winner won."""
-        best, unit = self.candidates[0], self.request.priced.unit
-        size = (
-            f"{best.measured:,} {unit} by Yosys"
-            if best.measured is not None
-            else f"an estimated {best.cost:,.0f} {unit}"
-        )
-        timed = self.request.priced.wants_speed
-        text = f"The {'fastest' if timed else 'smallest'} found: {size}{f' and {best.delay_ns:g} ns' * (self.request.device != 'cpu')}."
+        best, device = self.candidates[0], self.request.priced
+
+        def figures(entry: Entry) -> str:
+            size = f"about {entry.cost:,.0f}" if entry.measured is None else f"by Yosys {entry.measured:,}"
+            return f"{size} {device.unit}" + f" and an estimated {entry.delay_ns:g} ns" * (self.request.device != "cpu")
+
+        text = f"It is the best found for {self.request.goal}: {figures(best)}."
         rival = next((entry for entry in self.candidates if entry.architecture != best.architecture), None)
-        if rival:
-            text += f" The best of another architecture, {rival.architecture}, is estimated at {rival.cost:,.0f}"
-            text += f" and {rival.delay_ns:g} ns." if self.request.device != "cpu" else "."
-        return text
+        return text + (f" The next architecture, {rival.architecture}, takes {figures(rival)}." if rival else "")
 
     def _worst(self) -> str:
         # Rounded down, so that an error just under the bound never reads as the bound itself.
@@ -195,7 +191,7 @@ class Description:
         sections = [
             Section("Function and error", [*self.caveats(), Picture(report.to_svg(self.plot()))]),
             Section("Checks", [Facts(checks)]),
-            Section("Circuit", [f"{str(best).capitalize()}.", Picture(diagram(circuit))]),
+            Section("Circuit", [f"Architecture: {best}.", Picture(diagram(circuit))]),
             Section("Candidates", [self.reason, Picture(self._trade_off()), Table(columns, rows, highlight=[0])]),
         ]
         if len(self.boundaries) > 1:

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+from knotsmith.cli.app import COMMANDS
+
+HEAVY = {"torch", "scipy", "numba", "matplotlib", "numpy", "pandas"}
+# Makes an import fail as it does where the package is not installed.
+WITHOUT_TORCH = """
+import sys
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("torch", "sklearn"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+sys.meta_path.insert(0, Absent())
+from knotsmith.cli import main
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def python(code, *words, folder=None):
+    return subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, cwd=folder)
+
+
+def test_importing_and_help_load_no_numerical_library():
+    done = python("import sys, knotsmith.cli; knotsmith.cli.main(['--help']); print(*sys.modules, file=sys.stderr)")
+    assert "compile" in done.stdout
+    assert not HEAVY & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_help_has_an_example(command, name):
+    assert f"Example: knotsmith {name}" in command(name, "--help").out
+
+
+def test_an_unknown_command_or_option_is_one_line(command):
+    assert "compile" in command("compiel").error
+    assert "--colour" in command("fit", "sigmoid", "--colour").error
+
+
+def test_hardware_users_need_no_torch(tmp_path):
+    fit = python(WITHOUT_TORCH, "fit", "tanh", "--domain", "-2", "2", "--atol", "0.01")
+    assert fit.returncode == 0, fit.stderr
+    built = python(WITHOUT_TORCH, "compile", "tanh", "--input", "s4.2", "--output", "s4.3", folder=tmp_path)
+    assert built.returncode == 0, built.stderr
+    (tmp_path / "data.csv").write_text("a,b\n" + "".join(f"{n},{n * n / 7}\n" for n in range(50)))
+    train = python(WITHOUT_TORCH, "train", "data.csv", "--target", "b", folder=tmp_path)
+    assert train.returncode == 1
+    assert train.stderr.endswith("pip install '.[torch]'\n")
