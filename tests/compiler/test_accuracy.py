@@ -125,8 +125,24 @@ def test_undefined_codes_are_refused_unless_outside_the_domain(errors_of):
 def test_samples_mean_their_linear_interpolant(errors_of):
     xs, ys = [0.5, 1, 2.5, 3.5], [3, 1, 1.25, -2]
     design = compiled((xs, ys), "u8.6", "s9.6")
-    assert errors_of(design, lambda x: np.interp(x, xs, ys))[32:225].max() < 1
-    assert design.errors.checked == 193
+    assert errors_of(design, lambda x: np.interp(x, xs, ys)).max() < 1  # which holds the end values too
+    assert "covers [0.5, 3.5]" in str(design)
+    assert compiled((xs, ys), "u8.6", "s9.6", domain=(0.5, 3.5)).errors.checked == 193
+    with pytest.raises(ks.InfeasibleError, match="No code"):
+        compiled((xs, ys), "u8.10", "s9.6")
+
+
+def test_a_fit_holds_its_end_values_even_where_they_are_ties(errors_of):
+    curve = ks.fit("x + 0.0625", (-1, 2), atol=1e-3)
+    design = compiled(curve, "s6.3", "s6.3", rounding="correct")
+    assert errors_of(design, lambda x: curve(np.clip(x, -1, 2))).max() <= 0.5 + 1e-9
+
+
+@pytest.mark.parametrize(("domain", "checked"), [((0.1, np.inf), 31), ((-np.inf, 0), 33), ((-np.inf, np.inf), 64)])
+def test_an_infinite_domain_is_saved(domain, checked, tmp_path):
+    design = ks.Design.load(compiled("tanh", "s6.3", "s6.5", domain=domain).write(tmp_path))
+    assert design.errors.checked == compiled("tanh", "s6.3", "s6.5", domain=design.request.domain).errors.checked
+    assert design.errors.checked == checked
 
 
 def test_a_rom_over_a_range_centres_each_cell():

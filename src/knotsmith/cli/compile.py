@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from knotsmith.cli.network import compile_run
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Word, read_target
+from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
 from knotsmith.core.errors import InputError
 
 
@@ -20,7 +20,7 @@ class FunctionOptions:
     """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8)."""
     output: str | None = None
     """The output format. Outputs saturate."""
-    domain: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None
+    domain: Domain = None
     """Inputs outside this range may give any output."""
     rounding: str = "faithful"
     """faithful (under 1 ULP) or correct (at most half an ULP)."""
@@ -37,7 +37,7 @@ class FunctionOptions:
     words: int | None = None
     """Instead of --input: a plain ROM of this many words over --domain."""
     device: str = "lut4"
-    """lut4, lut6, asic, blocks (block RAM and DSPs) or cpu."""
+    """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C)."""
     goal: str = "area"
     """area or speed."""
     effort: str = "normal"
@@ -77,7 +77,7 @@ def compile(
     name
         Of the module, the entity and the C function. By default made from the target.
     stages
-        Clocks from input to output; 0 is combinational.
+        Clocks from input to output; 0 is combinational. More stages give a higher clock rate.
     verify
         Also run the printed sources through each simulator and C compiler that is installed.
     synthesize
@@ -96,17 +96,15 @@ def compile(
         return compile_run(Path(target), out=out, name=name, bits=bits, max_loss=max_loss, stages=stages, **checks)
     if bits is not None or max_loss is not None:
         raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
-    source = read_target(target, activation=activation, columns=columns, decimal=decimal)
+    reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
+    source = read_target(target, **reading)
     if function.output is None or (function.input is None) == (function.words is None):
         raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
 
     from knotsmith import compiler
 
     design = compiler.compile(source, name=name, stages=stages, **asdict(function))
-    words = [target]
-    for option, value in {"--activation": activation, "--columns": columns, "--decimal": decimal}.items():
-        words += [] if value is None else [option, *([value] if isinstance(value, str) else value)]
-    design = replace(design, command=design.request.command(words))
+    design = replace(design, command=design.request.command(target, **reading))
     verification = design.verify() if verify else None
     synthesis = design.synthesize() if synthesize else None
     design.write(out, overwrite=force, verification=verification, synthesis=synthesis)
@@ -120,6 +118,8 @@ def compile(
 
 
 def _is_run(word: str) -> bool:
+    if not os.path.isdir(word):  # noqa: PTH112  # Path.is_dir raises on a long formula
+        return False
     from knotsmith.training.run import is_run
 
-    return os.path.isdir(word) and is_run(word)  # noqa: PTH112  # Path.is_dir raises on a long formula
+    return is_run(word)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Word, read_target
+from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import write_file
 
@@ -21,7 +21,7 @@ def fit(
     target: Word,
     /,
     *,
-    domain: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    domain: Domain = None,
     atol: Annotated[list[float] | None, _SEVERAL] = None,
     rtol: Annotated[list[float] | None, _SEVERAL] = None,
     segments: Annotated[list[int] | None, _SEVERAL] = None,

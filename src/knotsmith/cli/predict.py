@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from knotsmith.cli.output import show
-from knotsmith.cli.train import Several, print_notes
+from knotsmith.cli.output import print_notes, show
+from knotsmith.cli.train import Several
 from knotsmith.core.files import write_file
 
 

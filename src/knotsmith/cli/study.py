@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from knotsmith.cli.output import show
-from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, command_line, print_notes
+from knotsmith.cli.output import print_notes, show
+from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, repeating
 from knotsmith.core.files import write_folder
 from knotsmith.core.stored import to_json
 from knotsmith.training.outputs import require_unused
@@ -59,16 +59,9 @@ def study(
     from knotsmith.training.study import FORMAT_VERSION, run_study
     from knotsmith.training.study_page import findings, study_page, study_text
 
-    options = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
-    result = run_study(
-        dataset,
-        settings,
-        activations=activations,
-        seeds=seeds,
-        test_fraction=test_fraction,
-        equal_parameters=equal_parameters,
-    )
-    command = command_line(data, study, table, network, **options, test_fraction=test_fraction, out=out)
+    options: dict[str, Any] = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
+    result = run_study(dataset, settings, **options, test_fraction=test_fraction)
+    command = repeating(data, study, table, network, **options, test_fraction=test_fraction, out=out)
     fields = result.to_fields() | {"findings": findings(result), "command": command}
     contents = to_json("study", FORMAT_VERSION, fields), study_page(result, command)
     require_unused(out, names, overwrite=force)  # Another study may have finished meanwhile.

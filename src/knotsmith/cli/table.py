@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Word, read_target
+from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
 from knotsmith.core.errors import InputError, require_choice
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def table(
     input: str | None = None,
     output: str | None = None,
     rescale: bool = False,
-    domain: tuple[float, float] | None = None,
+    domain: Domain = None,
     shape: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None,
     activation: Activation = None,
     columns: Columns = None,

@@ -2,12 +2,12 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 Word = Annotated[
     str,
     Parameter(
-        help="A name such as gelu, a formula in x, a CSV of samples, a saved curve or a run folder.",
+        help="A name such as gelu, a formula in x, a CSV or Excel file of samples, a saved curve or a run folder.",
         allow_leading_hyphen=True,
     ),
 ]
 Activation = Annotated[str | None, Parameter(help="For a run folder: the learned curve, as LAYER:CHANNEL.")]
-Columns = Annotated[tuple[str, str] | None, Parameter(help="For a file of samples: the x and the y column.")]
+Columns = Annotated[
+    tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
+]
+Domain = Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)]
 Decimal = Annotated[str | None, Parameter(help="For a file of samples: its decimal mark, a dot or a comma.")]
 
 
@@ -54,8 +57,7 @@ def read_target(
         from knotsmith.tables import read_samples
 
         samples = read_samples(path, columns=columns, decimal=decimal)
-        for note in samples.notes:
-            print(f"note: {note}", file=sys.stderr)
+        print_notes(samples.notes)
         return Samples.sorted(samples.x, samples.y, path.name)
     if exists:
         from knotsmith.fitting import load

@@ -1,15 +1,13 @@
 """`knotsmith train`, and the options that it shares with `knotsmith study`."""
 
-import shlex
-import sys
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from knotsmith.cli.output import show
+from knotsmith.cli.output import print_notes, show
+from knotsmith.core.command import command_line
 from knotsmith.training.settings import Settings
 
 Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
@@ -115,7 +113,7 @@ def train(
         if not hasattr(model, "record_") or model.record_["best_step"] == 0:
             raise
     run = model.to_run(dataset.features.iloc[test], dataset.target.iloc[test])
-    command = command_line(
+    command = repeating(
         data, train, table, network, activation=activation, test_fraction=test_fraction, seed=seed, out=out
     )
     run.save(out, report=run_page(run, dataset, model.history_, command), overwrite=force)
@@ -132,17 +130,8 @@ def train(
         raise KeyboardInterrupt
 
 
-def print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        print("note:", note, file=sys.stderr)
-
-
-def command_line(data: Path, function: Any, table: TableOptions, network: NetworkOptions, **others: Any) -> str:
+def repeating(data: Path, function: Any, table: TableOptions, network: NetworkOptions, **others: Any) -> str:
     """The command that repeats this call, with the options that differ from their defaults."""
     defaults = asdict(TableOptions(target="")) | asdict(DEFAULT_NETWORK) | function.__kwdefaults__
-    words = ["knotsmith", function.__name__, str(data)]
-    for name, value in (asdict(table) | asdict(network) | others).items():
-        if value != defaults[name]:
-            values = () if isinstance(value, bool) else value if isinstance(value, tuple) else (value,)
-            words += [f"--{'no-' * (value is False)}{name.replace('_', '-')}", *map(str, values)]
-    return shlex.join(words)
+    given = asdict(table) | asdict(network) | others
+    return command_line([function.__name__, data], {name: v for name, v in given.items() if v != defaults[name]})

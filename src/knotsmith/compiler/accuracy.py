@@ -1,5 +1,6 @@
 """How far a finished circuit is from its target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ class Accuracy:
     saturated: int  # of those, the ones whose exact value is more than 1 ULP outside the output range
     between_ulp: float | None  # for a ROM over real inputs: the worst error sampled across its cells
     trace: list[list[float]]  # for a plot: x, the exact value, the output and the allowed error, thinned out
+    held: Sequence[float] | None = None  # the range of samples or a fit, outside which the target keeps its end values
 
 
 def measure(reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None) -> Accuracy:

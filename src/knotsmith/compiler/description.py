@@ -112,6 +112,9 @@ class Description:
                 f"The {(1 << self.input.bits) - errors.checked:,} codes outside [{request.domain[0]:g}, "
                 f"{request.domain[1]:g}] are don't-cares: their outputs are arbitrary."
             )
+        if errors.held:
+            low, high = errors.held
+            yield f"{self.target} covers [{low:g}, {high:g}]. Outside that, the output holds the nearer end's value."
         if errors.saturated:
             yield f"The output saturates on {errors.saturated:,} codes, where the function leaves the range of {self.output}."
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.compiler import cells
+from knotsmith.compiler.accuracy import measure
 from knotsmith.compiler.architectures import polynomial, rom
 from knotsmith.compiler.corridor import Corridor
 from knotsmith.compiler.design import Design
-from knotsmith.compiler.accuracy import measure
+from knotsmith.compiler.domain import Held, covers_some, finite, read_domain
 from knotsmith.compiler.reference import FAITHFUL, NEAREST, Reference, Slack
-from knotsmith.compiler.request import MAX_WORDS, Request, read_domain
+from knotsmith.compiler.request import MAX_WORDS, Request
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, Candidate, Job, candidates, checked, merit
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
@@ -53,7 +54,7 @@ def compile(
         target: a catalogue name, a formula, a curve, `(xs, ys)` samples or a callable.
         input, output: formats such as "s12.8". Outputs saturate.
         name: of the module, the entity and the C function; by default made from the target's.
-        domain: input codes outside it may give any output. Samples and fits bring their own.
+        domain: input codes outside it may give any output. Without it, samples and fits hold their end values.
         rounding: "faithful", under 1 ULP, or "correct", at most half an ULP.
         atol, rtol: instead of a rounding, `|y - f| <= atol + rtol * |f|`.
         monotone: the output never moves against a monotone target.
@@ -66,16 +67,16 @@ def compile(
         effort: "quick", "normal", or "high", which also needs Yosys.
         stages: clocks from input to output; 0 is combinational.
     """
-    function, domain = as_target(target), read_domain(domain)
-    if domain is None and np.isfinite(own := getattr(function, "domain", np.inf)).any():
-        domain = read_domain(own)
+    function, brings_its_own = as_target(target), domain is None
+    domain = read_domain(domain, function)
     if output is None or (input is None) == (words is None):
         raise InputError(
             "Give an output format and either an input format or words, as in input='s12.8', output='s12.8'."
         )
     words = words if words is None else require_integer("words", words, 2, MAX_WORDS)
+    input = cells.address_format(words, domain) if words else Format.parse(input or "")
     request = Request(
-        cells.address_format(words, domain) if words else Format.parse(input or ""),
+        input,
         Format.parse(output),
         default_name(function.name) if name is None else name,
         domain,
@@ -91,6 +92,9 @@ def compile(
         effort,
         stages,
     )
+    held = domain if brings_its_own and domain and not words and covers_some(domain, input) else None
+    if held:
+        function, domain, request = Held(function, held), None, replace(request, domain=None)
     names = list(ARCHITECTURES) if architecture == "auto" else [architecture]
     job = Job(request.input, request.output, names, request.priced, EFFORTS[effort], request.reductions)
     with progress(f"Compiling {request.name}") as advance:
@@ -111,8 +115,8 @@ def compile(
         found, outputs = _first_checked(found, corridor, request)
     del corridor
     errors = measure(reference, outputs, None if words else request.slack, (x, between) if words else None)
-    command = request.command([function.name] if isinstance(target, str) else [])
-    return Design.of(function.name, request, found, errors, command)
+    command = request.command(function.name) if isinstance(target, str) else ""
+    return Design.of(function.name, request, found, replace(errors, held=held and finite(held, input)), command)
 
 
 def _open(corridor: Corridor, reference: Reference, request: Request) -> Corridor:

@@ -1,15 +1,14 @@
 """What the user asked for, checked once and in one place."""
 
-import math
-import shlex
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES, Device
+from knotsmith.compiler.domain import Domain, finite
 from knotsmith.compiler.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN
 from knotsmith.core.bound import ErrorBound
+from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
 from knotsmith.emit import check_name
@@ -27,7 +26,7 @@ class Request:
     input: Format
     output: Format
     name: str
-    domain: tuple[float, float] | None = None
+    domain: Domain | None = None
     rounding: str = "faithful"
     atol: float | None = None
     rtol: float | None = None
@@ -55,6 +54,7 @@ class Request:
         require_choice("goal", self.goal, ("area", "speed"))
         require_choice("effort", self.effort, EFFORTS)
         object.__setattr__(self, "stages", require_integer("stages", self.stages, 0, MAX_STAGES))
+        object.__setattr__(self, "domain", self.domain and finite(self.domain, self.input))
         if bound := self.bound:
             if self.rounding != "faithful":
                 raise InputError(f"rounding={self.rounding!r} and {bound} both set the accuracy. Give only one.")
@@ -92,29 +92,10 @@ class Request:
         # A block RAM's output is a register.
         return replace(device, has_block_ram=device.has_block_ram and self.stages > 0, wants_speed=self.goal == "speed")
 
-    def command(self, source: list[str]) -> str:
-        """The command that repeats this request; `source` is the words that name the target."""
+    def command(self, target: str, **reading: object) -> str:
+        """The command that repeats this request, if one can. `reading` is the options that pick out the target."""
         formats = [self.output] if self.words else [self.input, self.output]
-        if not source or any(form.fraction_bits is None for form in formats):
+        if any(form.fraction_bits is None for form in formats):
             return ""
-        words = ["knotsmith", "compile", *source]
-        for field in fields(self):
-            value, option = getattr(self, field.name), f"--{field.name}"
-            if value != field.default and not (self.words and field.name == "input"):
-                if isinstance(value, bool):
-                    words += [option if value else f"--no-{field.name}"]
-                else:
-                    words += [option, *map(str, value if isinstance(value, tuple) else [value])]
-        return shlex.join(words)
-
-
-def read_domain(domain: Any) -> tuple[float, float] | None:
-    if domain is None:
-        return None
-    try:
-        low, high = map(float, domain)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not low < high:
-        raise InputError(f"domain={domain!r} is not a range. Give its two ends in ascending order, such as (-5, 5).")
-    return low, high
+        options = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
+        return command_line(["compile", target], reading | options | ({"input": None} if self.words else {}))

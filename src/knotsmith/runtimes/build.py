@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from knotsmith.compiler.domain import read_domain
 from knotsmith.compiler.reference import NEAREST, Reference
-from knotsmith.compiler.request import read_domain
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
 from knotsmith.core.progress import progress
@@ -36,10 +36,8 @@ def runtime_table(
         name: starts the names of the files, the C array and the functions; by default made from the target's.
     """
     lookup = Lookup(runtime, Format.parse(input), Format.parse(output), bool(rescale))
-    function, domain = as_target(target), read_domain(domain)
-    if domain is None and np.isfinite(own := getattr(function, "domain", np.inf)).any():
-        domain = read_domain(own)
-    reference = Reference.of(function, lookup.input, lookup.output, domain)
+    function = as_target(target)
+    reference = Reference.of(function, lookup.input, lookup.output, read_domain(domain, function))
     if lookup.interpolates:
         with progress("Choosing the entries") as advance:
             entries = best_entries(reference.clipped(), rounded=not lookup.is_wide, advance=advance)

@@ -1,0 +1,71 @@
+"""Which inputs a design answers for: the range that was asked for, and the one that samples or a fit bring."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError
+from knotsmith.core.format import Format
+from knotsmith.core.target import Target
+
+if TYPE_CHECKING:
+    from flint import arb
+
+Domain = tuple[float, float]
+
+
+def read_domain(domain: Any, target: Target) -> Domain | None:
+    """The range given, or else the target's own, if it has one."""
+    if domain is None:
+        domain = getattr(target, "domain", np.inf)
+        if not np.isfinite(domain).any():
+            return None
+    try:
+        low, high = map(float, domain)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high:
+        raise InputError(f"domain={domain!r} is not a range. Give its two ends in ascending order, such as (-5, 5).")
+    return low, high
+
+
+def finite(domain: Domain, input: Format) -> Domain:
+    """An infinite end, which JSON cannot hold, becomes the end of the format's range."""
+    ends = input.decode([input.min_code, input.max_code + 1])
+    low, high = np.where(np.isinf(domain), ends, domain).tolist()
+    return low, high
+
+
+def covers_some(domain: Domain, input: Format) -> bool:
+    """Whether some codes lie in the range, and some outside."""
+    x = input.decode(input.codes())
+    return 0 < np.count_nonzero((domain[0] <= x) & (x <= domain[1])) < len(x)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A target that keeps its end values outside its range, so that a shorted sensor never gives a plausible reading."""
+
+    target: Target
+    ends: Domain
+
+    @property
+    def name(self) -> str:
+        return self.target.name
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        return self.target(np.clip(x, *self.ends))
+
+    def rounding_error(self, x: ArrayLike) -> Floats:
+        return self.target.rounding_error(np.clip(x, *self.ends))
+
+    def ball(self, x: "arb") -> "arb | None":
+        low, high = map(type(x), self.ends)
+        return self.target.ball(low if x < low else high if x > high else x)
+
+    def kinks(self, low: float, high: float) -> Floats:
+        return np.union1d(self.target.kinks(low, high), [end for end in self.ends if low < end < high])
