@@ -181,12 +181,12 @@ def _rungs(slack: Slack, reference: Reference) -> Iterator[Slack]:
     if slack.ulps < 1:
         ladder = [0.55, 0.6, 0.7, 0.8, 0.9][:: math.ceil(stride)]
     else:
-        ladder = (2 ** np.arange(stride, span + stride, stride)).tolist()
+        ladder = (2.0 ** np.arange(stride, span + stride, stride)).tolist()
     ulps = [rung for rung in ladder if rung <= slack.ulps]
     yield from map(Slack, ulps)
     peak = max(float(np.nanmax(np.abs(reference.clipped() - reference.output.zero_point))), 1)
     floor = max(ulps, default=min(slack.ulps, 1.0 if slack.ulps >= 1 else 0.5))
-    for relative in (2 ** np.arange(-span - 2, 1, 2 * stride)).tolist():
+    for relative in (2.0 ** np.arange(-span - 2, 1, 2 * stride)).tolist():
         if floor / 2 <= relative * peak and relative <= slack.relative:
             yield Slack(floor, relative)
 
