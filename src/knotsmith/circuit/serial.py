@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.evaluate import trace
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.core.format import MAX_BITS, Format
+from knotsmith.core.stored import typed
 
 _ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
 _ARITY |= dict.fromkeys((Op.SLICE, Op.SHIFT, Op.NOT, Op.TABLE, Op.REGISTER), 1)
 _OPTIONAL = {"amount": 0, "size": 0, "signed": False, "name": "", "note": ""}
 _MAX_SHIFT = 4096
+_MAX_CHECKED_BITS = 24
+_CHUNK = 1 << 14
 
 
 def to_fields(circuit: Circuit) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
 
 def from_fields(fields: Mapping[str, Any]) -> Circuit:
     """Raises ValueError, LookupError or TypeError for a graph that is not well formed: call it inside `reading`."""
-    ins, outs = (tuple(Format(**form) for form in fields[key]) for key in ("input_formats", "output_formats"))
+    ins, outs = (typed(tuple[Format, ...], fields[key]) for key in ("input_formats", "output_formats"))
     nodes: dict[int, Node] = {}
     for index, entry in enumerate(fields["nodes"]):
         nodes[index] = node = _node(entry, nodes)
@@ -51,6 +55,8 @@ def from_fields(fields: Mapping[str, Any]) -> Circuit:
     if not all(form.min_code <= n.low and n.high <= form.max_code for n, form in zip(outputs, outs, strict=True)):
         raise ValueError("the circuit's outputs do not fit their formats")
     _check_latency(circuit)
+    if len(ins) == 1 and ins[0].bits <= _MAX_CHECKED_BITS:
+        _check_ranges(circuit)
     return circuit
 
 
@@ -65,7 +71,7 @@ def _node(entry: Mapping[str, Any], earlier: Mapping[int, Node]) -> Node:
 
 
 def _is_sound(node: Node) -> bool:
-    """Whether the evaluator and the printers can take the node. Its range is trusted."""
+    """Whether the evaluator and the printers can take the node."""
     op, args = node.op, node.args
     if len(args) != _ARITY[op] or node.low > node.high or abs(node.amount) > _MAX_SHIFT:
         return False
@@ -78,6 +84,15 @@ def _is_sound(node: Node) -> bool:
     if op is Op.CONCATENATE:
         return 0 <= node.size <= MAX_BITS and args[1].low >= 0 and args[1].high < 1 << node.size
     return op not in (Op.SELECT, Op.ADD_IF) or 0 <= args[0].low <= args[0].high <= 1
+
+
+def _check_ranges(circuit: Circuit) -> None:
+    """Printers size each wire by its range, so a wrong one would give hardware that differs from the evaluator."""
+    (port,) = circuit.inputs
+    for start in range(port.low, port.high + 1, _CHUNK):
+        for node, values in trace(circuit, [np.arange(start, min(start + _CHUNK, port.high + 1))]):
+            if values.min() < node.low or values.max() > node.high:
+                raise ValueError(f"a value of {node} leaves its range")
 
 
 def _check_latency(circuit: Circuit) -> None:

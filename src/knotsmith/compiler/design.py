@@ -14,16 +14,17 @@ from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.pipeline import pipeline
+from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description
 from knotsmith.compiler.accuracy import Accuracy
+from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.description import Entry
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.format import Format
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.emit.memories import memories
 
 FORMAT_VERSION = 1
@@ -54,6 +55,17 @@ class Design(description.Description):
     def pipelined(self) -> Circuit:
         """The graph that is printed: with registers if there are stages."""
         return pipeline(self.circuit, self.request.stages, block_ram=self.request.priced.has_block_ram)
+
+    def __str__(self) -> str:
+        """The description, then what only the graph tells: the memory that the C takes, or the clock rate."""
+        lines = [super().__str__()]
+        if self.request.device == "cpu":
+            size = parts_of(self.circuit, self.request.priced)["byte"]
+            lines.append(f"The C has {size:,.0f} bytes of constant tables.")
+        elif self.request.stages:
+            rate = 1000 / delay(self.pipelined)
+            lines.append(f"With a latency of {self.request.stages}, it runs at an estimated {rate:.0f} MHz on an iCE40 HX.")
+        return "\n".join(lines)
 
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, both negative where signed, exactly as the hardware and the C give them."""
@@ -128,17 +140,14 @@ class Design(description.Description):
         """Open a design.json, or the folder that holds it."""
         path = Path(path) / "design.json" if Path(path).is_dir() else path
         with reading(path, "design", FORMAT_VERSION) as fields:
-            asked = fields["request"]
-            formats = {side: Format(**asked[side]) for side in ("input", "output")}
-            request = Request(**asked | formats | {"domain": asked["domain"] and tuple(asked["domain"])})
-            entries = tuple(
-                Entry(**entry | {"reductions": tuple(entry["reductions"])}) for entry in fields["candidates"]
-            )
-            parts = (Accuracy(**fields["errors"]), entries, tuple(fields["boundaries"]), fields["command"])
-            design = cls(fields["target"], request, *parts, serial.from_fields(fields["circuit"]))
+            known = typed(description.Description, fields)
+            design, request = cls(**vars(known), circuit=serial.from_fields(fields["circuit"])), known.request
             if (design.circuit.input_formats, design.circuit.output_formats) != ((request.input,), (request.output,)):
                 raise ValueError("the circuit's formats are not the design's")
-            design.fields()  # reads every figure once, so that a damaged one shows here
+            trace = np.array(design.errors.trace)
+            if len(trace) not in (3, 4) or not trace.size:
+                raise ValueError("the error's trace is incomplete")
+            to_json("design", FORMAT_VERSION, design.fields())  # Meets a missing winner, and a figure that overflows.
             return design
 
     def _repr_html_(self) -> str:

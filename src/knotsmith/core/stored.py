@@ -1,13 +1,17 @@
 """The envelope around every saved JSON file: its kind and its format version."""
 
+import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import STAMP, StrPath
+
+Record = TypeVar("Record")
 
 
 def to_json(kind: str, version: int, body: Mapping[str, Any]) -> str:
@@ -33,6 +37,7 @@ def reading(path: StrPath, kind: str, version: int) -> Iterator[dict[str, Any]]:
                 f"{path} has format version {fields['format_version']}, and this knotsmith reads {kind}s up to "
                 f"version {version}. Upgrade knotsmith."
             )
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()  # Refuses NaN, infinity and broken text.
         yield fields
     except InputError:
         raise
@@ -41,3 +46,28 @@ def reading(path: StrPath, kind: str, version: int) -> Iterator[dict[str, Any]]:
             f"The saved {kind} {path} is cut short or damaged ({type(error).__name__}: {error}). "
             "Restore it from a copy, or save it again."
         ) from error
+
+
+def typed(kind: type[Record], value: Any, name: str = "a field") -> Record:
+    """A JSON value as a type, with dataclasses built by their annotations. Call it inside `reading`."""
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    result: Any = value
+    if origin is UnionType:  # always `X | None`
+        result = None if value is None else typed(parts[0], value, name)
+    elif dataclasses.is_dataclass(kind):
+        # A field whose default is None may be absent, as it is from a file written before the field was added.
+        value = {field.name: None for field in dataclasses.fields(kind) if field.default is None} | value
+        result = kind(**{key: typed(hint, value[key], key) for key, hint in get_type_hints(kind).items()})
+    elif origin in (list, tuple, Sequence) and isinstance(value, list):
+        hints = parts if origin is tuple and ... not in parts else parts[:1] * len(value)
+        items = [typed(hint, item, name) for hint, item in zip(hints, value, strict=True)]
+        result = tuple(items) if origin is tuple else items
+    elif origin is float and type(value) in (int, float):
+        result = float(value)
+    elif origin is bool and value in (0, 1):
+        result = bool(value)
+    elif not (value in parts if origin is Literal else origin is Any or type(value) is origin):
+        raise TypeError(f"{name} cannot be {value!r:.40}")
+    elif origin is int and abs(value) >= 2**63:
+        raise ValueError(f"{name} is too large")
+    return result

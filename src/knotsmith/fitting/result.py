@@ -11,7 +11,7 @@ from knotsmith.core.bound import ErrorBound
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_file, write_folder
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.core.target import Target
 from knotsmith.fitting import export
 from knotsmith.fitting.pictures import draw
@@ -180,9 +180,7 @@ class Fit(PiecewisePolynomial):
         with reading(path, "curve", FORMAT_VERSION) as fields:
             rows = fields["coefficients"]
             tails = [[np.nan] * len(rows[0]) if tail is None else tail for tail in fields["tails"]]
-            accuracy = (
-                Accuracy(**{key: fields[key] for key in Accuracy.__annotations__}) if "status" in fields else None
-            )
+            accuracy = typed(Accuracy, fields) if "status" in fields else None
             try:
                 target = as_target(str(fields["formula"])) if fields["formula"] else None
                 curve = Fit(fields["breakpoints"], rows, np.array(tails), str(fields["name"]), accuracy, target)

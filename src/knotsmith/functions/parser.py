@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from typing import NamedTuple
 
 from knotsmith.core.errors import InputError
@@ -169,12 +170,18 @@ class _Builder:
 
     def choose(self, test: int, yes: int, no: int) -> int:
         """Put `yes` and `no` in the place of a comparison's 1 and 0."""
-        if (value := self.literal(test)) is not None:
-            return yes if value else no
-        step = list(self.index)[test]
-        if step.op != "select":
-            raise InputError("a condition must be a comparison, as in where(x > 0, x, 0).")
-        return self.emit("select", step.arguments[0], *(self.choose(side, yes, no) for side in step.arguments[1:]))
+        steps = list(self.index)
+
+        @cache  # Nested conditions share their branches.
+        def chosen(test: int) -> int:
+            op, arguments, number = steps[test]
+            if op == "number":
+                return yes if number else no
+            if op != "select":
+                raise InputError("a condition must be a comparison, as in where(x > 0, x, 0).")
+            return self.emit("select", arguments[0], *map(chosen, arguments[1:]))
+
+        return chosen(test)
 
     def call(self, name: str, arguments: list[int], keywords: dict[str, int], names: Mapping[str, int]) -> int:
         match name, arguments, len(keywords):

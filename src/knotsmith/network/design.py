@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 
 from knotsmith import emit, tools
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.pipeline import pipeline
+from knotsmith.circuit.pipeline import MAX_STAGES, pipeline
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler.cost import DEVICES, parts_of
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InputError
+from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.format import Format
 from knotsmith.core.progress import progress
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.emit.benches import bench_files, sample_codes
 from knotsmith.emit.netlist import offsets
 from knotsmith.emit.vhdl import vhdl
@@ -206,18 +206,18 @@ class NetworkDesign:
         """Open a design.json, or the folder that holds one."""
         with reading(Path(path, "design.json") if Path(path).is_dir() else path, "network", FORMAT_VERSION) as fields:
             sides = fields["inputs"], fields["outputs"]
-            ins, outs = ([Format(e["bits"], e["signed"], e["scale"], e["zero_point"]) for e in side] for side in sides)
+            ins, outs = (typed(list[Format], side) for side in sides)
             design = cls(
                 emit.check_name(fields["name"]),
                 IntegerNetwork.from_fields(ins, fields["layers"], outs),
-                int(fields["bits"]),
-                int(fields["stages"]),
+                typed(int, fields["bits"], "bits"),
+                require_integer("stages", fields["stages"], 0, MAX_STAGES),
                 [str(entry["name"]) for entry in fields["inputs"]],
                 [str(entry["name"]) for entry in fields["outputs"]],
-                Scores(**fields["scores"]),
-                {trial.pop("bits"): Scores(**trial) for trial in fields["trials"]},
+                typed(Scores, fields["scores"]),
+                {typed(int, trial["bits"], "bits"): typed(Scores, trial) for trial in fields["trials"]},
                 np.array(fields["examples"], dtype=np.int64),
             )
-            design.evaluate(design.examples)
-            repr(design)  # meets any score of the wrong type here, where it counts as damage
+            design.evaluate(design.examples.reshape(len(design.examples), len(ins)))
+            [str(scores) for scores in (design.scores, *design.trials.values())]  # A metric needs both its scores.
         return design

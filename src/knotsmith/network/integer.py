@@ -90,7 +90,7 @@ class IntegerNetwork:
     ) -> "IntegerNetwork":
         """Raises ValueError, LookupError or TypeError for layers that do not fit together."""
         layers: list[IntegerLayer] = []
-        width = len(inputs)
+        width, tops = len(inputs), np.array([form.max_code for form in inputs])
         for entry in entries:
             weights, biases, shifts = (
                 np.array(entry[key]).astype(np.int64, casting="same_kind") for key in ("weights", "biases", "shifts")
@@ -104,9 +104,17 @@ class IntegerNetwork:
                 raise ValueError(f"layer {len(layers)} does not fit the one before it")
             if any(form.signed for form in (*inputs, *forms)):
                 raise ValueError("a format that must be unsigned is signed")
+            if (np.abs(weights * 1.0) @ tops + np.abs(biases * 1.0)).max() >= 2**63:
+                raise ValueError(f"the sums of layer {len(layers)} overflow")
             layers.append(IntegerLayer(weights, biases, shifts, units))
+            if units:
+                lows, tops = np.array([(unit.outputs[0].low, unit.outputs[0].high) for unit in units]).T
+            else:
+                lows, tops = (ends >> shifts for ends in layers[-1].sum_ranges(tops))
             width = count
-        if not layers or width != len(outputs):
+        if not layers or not all(
+            form.min_code <= low and top <= form.max_code for form, low, top in zip(outputs, lows, tops, strict=True)
+        ):
             raise ValueError("the last layer does not fit the outputs")
         return cls(tuple(inputs), layers, tuple(outputs))
 

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.format import Format
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.emit import default_name
 from knotsmith.emit.names import comment
 from knotsmith.emit.templates import render
@@ -144,11 +143,8 @@ class RuntimeTable:
     def load(cls, path: StrPath) -> "RuntimeTable":
         """Open a `NAME_table.json`."""
         with reading(path, _KIND, FORMAT_VERSION) as fields:
-            lookup = Lookup(fields["runtime"], Format(**fields["input"]), Format(**fields["output"]), fields["rescale"])
-            errors = Errors(*(fields[key] for key in Errors.__annotations__))
-            table = cls(fields["target"], fields["name"], lookup, np.array(fields["entries"]), errors)
-            table.summary()  # reads every figure once, so that a damaged one shows here
-            return table
+            target, entries = typed(str, fields["target"]), np.array(typed(list[int], fields["entries"], "an entry"))
+            return cls(target, fields["name"], typed(Lookup, fields), entries, typed(Errors, fields))
 
     def __repr__(self) -> str:
         return f"<RuntimeTable {self.summary()[0]}>"

@@ -13,6 +13,7 @@ from knotsmith.tables import spelling_key
 
 MAX_CATEGORIES = 100
 MAX_CLASSES = 1000
+MAX_MAGNITUDE = 1e150  # of a column, so that its variance is finite
 _LARGEST = 1e30  # inputs become float32
 
 
@@ -176,7 +177,7 @@ def _label(value: object) -> str:
 
 
 def _mean_and_scale(name: str, values: Floats) -> tuple[float, float]:
-    if np.abs(values).max() > 1e150:
+    if np.abs(values).max() > MAX_MAGNITUDE:
         raise InputError(f"Column {name!r} reaches {np.abs(values).max():g}. Rescale it to below 1e150.")
     if not np.ptp(values):
         return float(values[0]), 1.0

@@ -15,9 +15,9 @@ from safetensors import SafetensorError
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.fitting import Fit
-from knotsmith.training.encoding import Encoding, Feature, Response
+from knotsmith.training.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.network import Layer, Network
 from knotsmith.training.outputs import require_unused
 from knotsmith.training.settings import BASES, STANDARD
@@ -101,8 +101,8 @@ def load_run(folder: StrPath) -> Run:
             curves = ("points", "pieces") if fields["activation"] in BASES and number < count - 1 else ()
             layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
         network = Network(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
-        encoding = Encoding([Feature(**feature) for feature in fields["features"]])
-        run = Run(network, encoding, Response(**fields["target"]), dict(fields["record"]), **rows)
+        encoding = typed(Encoding, fields)
+        run = Run(network, encoding, typed(Response, fields["target"]), dict(fields["record"]), **rows)
         _check(run, fields["widths"])
     return run
 
@@ -111,16 +111,18 @@ def _check(run: Run, widths: list[int]) -> None:
     """Raises one of the errors that `reading` reports as damage."""
     network, encoding, target = run.network, run.encoding, run.target
     scales = np.r_[encoding.input_scale, target.scale].astype(np.float64)
-    others = [number for f in encoding.features for number in (f.mean, f.low, f.high)] + [target.mean]
-    if not (np.isfinite([*scales, *others]).all() and (scales > 0).all()):
+    if (scales <= 0).any() or np.abs([*scales, *encoding.input_mean, target.mean]).max() > MAX_MAGNITUDE:
         raise ValueError("a scale or a mean is out of range")
-    labels = [label for f in encoding.features for label in (f.name, *(f.categories or ()))] + [target.name]
-    if not all(isinstance(label, str) for label in labels) or np.ndim(target.classes or []) != 1:
-        raise ValueError("a name is not text")
+    if target.classes is not None and (len(target.classes) < 2 or np.ndim(target.classes) != 1):
+        raise ValueError("the classes are not a list of labels")
     if network.widths != widths or [len(encoding.input_names), target.outputs] != [widths[0], widths[-1]]:
         raise ValueError("the weights belong to another network")
     if any(layer.pieces is not None and layer.pieces.shape[1] != len(network.knots) + 1 for layer in network.layers):
         raise ValueError("the curves have other knots")
+    if len(network.knots) and not np.allclose(np.diff(network.knots), np.ptp(network.knots) / (len(network.knots) - 1)):
+        raise ValueError("the knots are not evenly spaced")
+    if run.test_inputs.shape != (len(run.test_targets), widths[0]):
+        raise ValueError("the test rows belong to another network")
     if not np.isfinite(network(run.calibration[:1])).all():
         raise ValueError("a weight is not finite")
 
