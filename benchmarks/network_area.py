@@ -1,6 +1,6 @@
 """Test error against iCE40 LUT4s, for spline and ReLU networks of the same shapes and widths in bits.
 
-    python benchmarks/network_area.py california.csv median_house_value --cache /tmp/area --plot docs/network_area.svg
+    python benchmarks/network_area.py california.csv median_house_value --cache /tmp/area --plot area.svg
 
 Both kinds are trained with the default settings on the same split, and go through the same compiler. Yosys counts every
 design that the estimate puts on, or within a tenth of, its own kind's best curve. Finished steps are kept in the cache.

@@ -51,6 +51,14 @@ def test_every_path_has_exactly_the_latency_and_the_function_stays(random_circui
         assert latencies(pipeline(piped, 0)) == {0}
 
 
+def test_a_circuit_too_large_for_the_linear_program_keeps_its_latency_and_period(interpolator, monkeypatch):
+    period = delay(pipeline(interpolator, 3))
+    monkeypatch.setattr("knotsmith.circuit.pipeline._MAX_SOLVED", 0)
+    piped = pipeline(interpolator, 3)
+    assert latencies(piped) == {3}
+    assert delay(piped) == pytest.approx(period, rel=0.05)
+
+
 def test_stages_share_the_delay(interpolator):
     delays = [delay(pipeline(interpolator, stages)) for stages in (1, 2, 3, 4)]
     assert delays == sorted(delays, reverse=True)

@@ -17,6 +17,7 @@ MAX_STAGES = 256
 MIN_BLOCK_RAM_WORDS = 64
 
 _RAM_NS = 1.0  # from an address to a block RAM's own register
+_MAX_SOLVED = 8000  # pieces of logic; past this the linear program takes minutes, and logic goes as early as it can
 _SLACK = 1.02  # far below the delay model's own error, and often worth many flip-flops
 
 
@@ -38,7 +39,9 @@ def pipeline(circuit: Circuit, stages: int, *, block_ram: bool = False) -> Circu
     while long - short > 0.01:
         middle = (short + long) / 2
         short, long = (short, middle) if plan.last(middle) <= last else (middle, long)
-    return _registered(circuit, plan.cheapest(long * _SLACK, last), stages, last)
+    stage = plan.cheapest(long * _SLACK, last) if len(plan.steps) <= _MAX_SOLVED else plan.earliest(long + 0.01)
+    assert stage is not None
+    return _registered(circuit, stage, stages, last)
 
 
 class _Plan:
@@ -56,18 +59,22 @@ class _Plan:
             self.sources[node] = dict.fromkeys(s for group in behind for s in group if s.op is not Op.INPUT)
 
     def last(self, period: float) -> float:
-        """The last stage, when all logic goes as early as it can; infinite if one node alone is too slow."""
-        stage: dict[Node, int] = {}
+        stage = self.earliest(period)
+        return math.inf if stage is None else max(stage.values(), default=0)
+
+    def earliest(self, period: float) -> dict[Node, int] | None:
+        """Each node's stage when all logic goes as early as it can; None if one node alone is too slow."""
+        stage = dict.fromkeys(self.circuit.inputs, 0)
         settled: dict[Node, float] = {}
         for node, step in self.steps.items():
             if step.alone + step.ripple > period:
-                return math.inf
+                return None
             stage[node] = max((stage[source] + (source in self.rams) for source in self.sources[node]), default=0)
             times = [settled[source] + lag for source, lag in step.after.items() if stage[source] == stage[node]]
             settled[node] = max([step.alone, *times])
             if settled[node] + step.ripple > period:
                 stage[node], settled[node] = stage[node] + 1, step.alone
-        return max(stage.values(), default=0)
+        return stage
 
     def too_far(self, period: float) -> list[tuple[Node, Node]]:
         """Pairs with more than a period between them, less those that a nearer pair implies."""

@@ -9,7 +9,7 @@ import numpy as np
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError, require_choice
 
-MAX_WEIGHTS = 50_000
+MAX_WEIGHTS = 65_536
 
 Curve = Callable[[Floats], Floats]
 

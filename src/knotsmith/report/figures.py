@@ -86,7 +86,7 @@ def _saved(figure: "Figure", kind: str, metadata: dict[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def _plain(formatter: Callable[[float], str]) -> Callable[[float, int], str]:
+def _plain(formatter: Callable[[float], str]) -> Callable[[float, float], str]:
     """Labels the same ticks, in plain digits."""
     return lambda x, _: formatter(x) and f"{x:g}"
 

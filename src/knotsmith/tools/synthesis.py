@@ -20,6 +20,8 @@ FAMILIES = {
     "xilinx": ("synth_xilinx -flatten -noiopad -nowidelut {options} -top {top}", "-nobram -nodsp", ""),
     "gates": ("synth -flatten -top {top}; abc -g AND,NAND,OR,NOR,XOR,XNOR,ANDNOT,ORNOT,MUX; opt_clean", "", ""),
 }
+# Newer Yosys leaves marker cells, which are no logic and which older nextpnr cannot place.
+_SAVE = "delete t:$scopeinfo; write_json"
 # Registers on every port, filled and drained a bit at a time so that any design fits the package's pins.
 _HARNESS = """module {name}_harness(input wire clk, input wire serial_in, output wire serial_out);
   reg [{x} + 2:0] inputs;
@@ -125,10 +127,10 @@ def synthesize(
         for family in families:
             script, *options = FAMILIES[family]
             steps = script.format(top=name, options=options[hard_blocks])
-            run([yosys, "-q", "-p", f"read_verilog -sv {name}.v; {steps}; write_json {family}.json"], folder)
+            run([yosys, "-q", "-p", f"read_verilog -sv {name}.v; {steps}; {_SAVE} {family}.json"], folder)
             netlist = json.loads((folder / f"{family}.json").read_bytes())
             kinds = (cell["type"] for cell in netlist["modules"][name]["cells"].values())
-            cells[family] = dict(sorted(Counter(kind for kind in kinds if kind != "$scopeinfo").items()))
+            cells[family] = dict(sorted(Counter(kinds).items()))
             advance()
         result = Synthesis(cells, netlist["creator"])
         return _placed(result, circuit, name, yosys, folder) if timing else result
@@ -150,7 +152,7 @@ def _placed(result: Synthesis, circuit: Circuit, name: str, yosys: str, folder: 
     control = _CONTROL if circuit.stages else _NO_CONTROL
     (folder / "harness.v").write_text(_HARNESS.format(name=name, x=x, y=y, control=control))
     load = "read_json ice40.json; delete =A:blackbox =A:whitebox; read_verilog harness.v"
-    script = f"{load}; synth_ice40 -top {name}_harness -json harness.json"
+    script = f"{load}; synth_ice40 -top {name}_harness; {_SAVE} harness.json"
     run([yosys, "-q", "-p", script], folder)
     if any(used > room for used, room in packed("harness.json").values()):
         return replace(result, notes=[f"No clock rate: the design does not fit an iCE40 {part.upper()}."])
