@@ -1,11 +1,17 @@
-"""Fitting: time and error beside pwlf, the time of proofs, samples and the command, and the pictures in the docs.
+"""Fitting: counts and least errors, time and error beside pwlf, the time of proofs and samples, and the pictures.
 
+python benchmarks/fitting.py counts [--published counts.csv] [--judge fewest_segments.py]
 python benchmarks/fitting.py peer [--segments 16] [--functions sigmoid gelu]
 python benchmarks/fitting.py speed
 python benchmarks/fitting.py pictures docs/images
+
+The file has the columns expression, low, high, kind (abs or rel), tolerance and segments. The judge is a Python script
+that takes `FORMULA LOW HIGH --atol A`, and prints a lower bound on the linear segments, with jumps allowed.
 """
 
 import argparse
+import csv
+import random
 import subprocess
 import sys
 import time
@@ -28,6 +34,49 @@ def timed(work, repeats=3):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def counts(names, published, judge):
+    tolerances = (1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 5e-2, 0.1)
+    print("segments of the sigmoid at", *tolerances)
+    for kind in ("atol", "rtol"):
+        for domain, continuous in (((0, 5), False), ((-5, 5), False), ((-5, 5), True)):
+            found = [len(ks.fit("sigmoid", domain, continuous=continuous, **{kind: value})) for value in tolerances]
+            print(f"  {kind}, {domain}, {'continuous' if continuous else 'with jumps'}:", *found)
+    print("least error on [-8, 8] for", *names)
+    for segments in (8, 16, 32):
+        print(f"  worst, {segments}:", *(f"{ks.fit(name, (-8, 8), segments=segments).max_error:.3g}" for name in names))
+    squares = [ks.fit(name, (-8, 8), segments=16, objective="l2").accuracy.rms_error ** 2 for name in names]
+    print("  mean squared, 16:", *(f"{square:.3g}" for square in squares))
+    if published:
+        compare("published counts", list(published_cases(published)))
+    if judge:
+        compare("the judge's bounds", [judged_case(judge, seed) for seed in range(30)])
+
+
+def published_cases(path):
+    for row in csv.DictReader(path.read_text().splitlines()):
+        tolerance = {{"abs": "atol", "rel": "rtol"}[row["kind"]]: float(row["tolerance"])}
+        yield row["expression"], (float(row["low"]), float(row["high"])), tolerance, int(row["segments"])
+
+
+def judged_case(judge, seed):
+    """A seeded sum of two smooth or kinked terms, with the judge's count."""
+    chance = random.Random(seed)
+    shapes = ("sin({})", "tanh({})", "exp(-({})**2)", "log(1+exp({}))", "sqrt(1+({})**2)", "abs({})", "x*erf({})")
+    inner = (f"{chance.uniform(0.3, 2):.2f}*x{chance.uniform(-2, 2):+.2f}" for _ in range(2))
+    formula = chance.choice("+-").join(chance.choice(shapes).format(line) for line in inner)
+    domain, atol = (-chance.randint(1, 5), chance.randint(1, 5)), 10 ** chance.uniform(-3.5, -1.5)
+    bound = subprocess.check_output([sys.executable, judge, formula, *map(str, domain), "--atol", str(atol)])
+    return formula, domain, {"atol": atol}, int(bound)
+
+
+def compare(title, cases):
+    found = [len(ks.fit(formula, domain, continuous=False, **tolerance)) for formula, domain, tolerance, _ in cases]
+    differing = [(case, count) for case, count in zip(cases, found, strict=True) if count != case[-1]]
+    print(f"{title}: {len(cases) - len(differing)} of {len(cases)} equal, from {min(found)} to {max(found)} segments")
+    for (formula, domain, tolerance, expected), count in differing:
+        print(f"  {formula} on {domain}, {tolerance}: {count}, against {expected}")
 
 
 def peer(names, segments):
@@ -83,12 +132,16 @@ def pictures(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=("peer", "speed", "pictures"))
+    parser.add_argument("part", choices=("counts", "peer", "speed", "pictures"))
     parser.add_argument("folder", nargs="?", type=Path, default=Path("docs/images"))
     parser.add_argument("--segments", type=int, default=16)
     parser.add_argument("--functions", nargs="+", default=["sigmoid", "tanh", "gelu", "silu"])
+    parser.add_argument("--published", type=Path)
+    parser.add_argument("--judge", type=Path)
     options = parser.parse_args()
-    if options.part == "peer":
+    if options.part == "counts":
+        counts(options.functions, options.published, options.judge)
+    elif options.part == "peer":
         peer(options.functions, options.segments)
     elif options.part == "speed":
         speed()
