@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import sys
 
@@ -32,6 +34,19 @@ def test_importing_and_help_load_no_numerical_library():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_help_has_an_example(command, name):
     assert f"Example: knotsmith {name}" in command(name, "--help").out
+
+
+def test_the_main_help_says_what_each_command_does(command):
+    assert all(re.search(rf"│ {name} +[A-Z]", command("--help").out) for name in COMMANDS)
+
+
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "knotsmith", "fit", "tanh", "--domain", "-2", "2", "--atol", "0.01"]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_an_unknown_command_or_option_is_one_line(command):

@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -22,7 +23,10 @@ def test_the_command_in_the_header_rebuilds_the_same_files(command):
 
 def test_a_spreadsheet_of_samples_compiles(command):
     Path("ntc.csv").write_text("Thermistor\n\nvolts;celsius\n0,25;90,5\n1;50\n2;20\n3,5;-15\n")
-    assert command("compile", "ntc.csv", "--input", "u8.6", "--output", "s10.2", "--device", "cpu").status == 0
+    said = command("compile", "ntc.csv", "--input", "u8.6", "--output", "s10.2", "--device", "cpu").out
+    tables = re.findall(r"static const u?int(\d+)_t \w+\[(\d+)\]", Path("build/ntc_csv.c").read_text())
+    assert f"has {sum(int(bits) * int(words) for bits, words in tables) // 8:,} bytes" in said
+    assert ks.Design.load("build")([0, 3.9]).tolist() == [90.5, -15]
     assert ks.Design.load("build")([0.25, 1.5, 3.5]) == pytest.approx([90.5, 35, -15], abs=0.25)
 
 

@@ -145,6 +145,11 @@ def test_an_infinite_domain_is_saved(domain, checked, tmp_path):
     assert design.errors.checked == checked
 
 
+def test_a_rom_covers_samples_whose_start_no_float_step_reaches():
+    design = ks.compile(([-0.09, 6.1], [0, 1]), output="s8.5", words=39, effort="quick")
+    assert design([-0.09, 6.1]) == pytest.approx([0, 1], abs=1 / 32)
+
+
 def test_a_rom_over_a_range_centres_each_cell():
     design = ks.compile("sigmoid", output="u8.7", words=256, domain=(-5, 5))
     x = np.linspace(-5, 5, 100_000, endpoint=False)

@@ -27,6 +27,12 @@ def test_q_notation_shows_both_readings():
         Format.parse("Q4.8")
 
 
+@pytest.mark.parametrize(("text", "whole"), [("u12", "u12.0"), ("uint8_t", "u8.0"), ("INT16", "s16.0")])
+def test_an_integer_type_is_told_its_format(text, whole):
+    with pytest.raises(InputError, match=f"Write {whole} for whole"):
+        Format.parse(text)
+
+
 @given(st.one_of(st.text(), st.from_regex(r"[suq]-?\d{1,12}\.-?\d{1,12}|ap_u?fixed<-?\d+,-?\d+>", fullmatch=True)))
 def test_any_text_gives_a_format_or_a_clear_error(text):
     try:

@@ -229,3 +229,10 @@ def test_the_functional_form_gives_derivatives_and_clamped_ends():
 def test_bad_input_is_named(attempt, message):
     with pytest.raises(ks.InputError, match=message):
         attempt()
+
+
+def test_a_layer_with_one_curve_is_a_target_and_one_with_several_says_how_to_pick():
+    fitted = ks.fit(Spline(4, groups=1), (-4, 4), atol=0.01)
+    assert fitted.fields()["status"] == "proved"
+    with pytest.raises(ks.InputError, match=r"4 curves.*\.curve\(channel=0\)"):
+        ks.fit(Spline(4), (-4, 4), atol=0.01)

@@ -1,7 +1,9 @@
 """The list of commands, and the one place where errors become a line and an exit status."""
 
+import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -19,13 +21,17 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 for _name in COMMANDS:
-    app.command(f"knotsmith.cli.{_name}:{_name}", name=_name)
+    app.command(getattr(import_module(f"knotsmith.cli.{_name}"), _name))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
         app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader has left, as `head` does. Python would try the flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except KnotsmithError as error:
@@ -35,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "sklearn"):
             raise
-        return _fail(f"This command needs {error.name}. In knotsmith's folder, run: pip install '.[torch]'", 1)
+        way_out = "pip install torch scikit-learn, or in knotsmith's folder, pip install '.[torch]'"
+        return _fail(f"This command needs {error.name}, from the torch extra. Run {way_out}", 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0

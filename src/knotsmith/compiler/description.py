@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from html import escape
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,9 +103,11 @@ class Description:
     def caveats(self) -> Iterator[str]:
         errors, request = self.errors, self.request
         if errors.between_ulp is not None and request.domain:
+            origin = float(self.input.decode(0))
+            shifted = f"(x {'-' if origin > 0 else '+'} {abs(origin):.9g})" if origin else "x"
             yield (
-                f"The address is floor((x - {float(self.input.decode(0)):.9g}) / {self.input.scale:.9g}). The worst error "
-                f"is {errors.max_error_ulp * self.output.scale:.3g} on the addresses and "
+                f"The address is floor({shifted} / {self.input.scale:.9g}). "
+                f"The worst error is {errors.max_error_ulp * self.output.scale:.3g} on the addresses and "
                 f"{errors.between_ulp * self.output.scale:.3g} between them (sampled)."
             )
         elif self._has_dont_cares and request.domain:
@@ -116,7 +119,11 @@ class Description:
             low, high = errors.held
             yield f"{self.target} covers [{low:g}, {high:g}]. Outside that, the output holds the nearer end's value."
         if errors.saturated:
-            yield f"The output saturates on {errors.saturated:,} codes, where the function leaves the range of {self.output}."
+            low, high = self.output.decode([self.output.min_code, self.output.max_code])
+            yield (
+                f"The output saturates on {errors.saturated:,} codes, where the function leaves the range of "
+                f"{self.output}, [{low:g}, {high:g}]."
+            )
 
     def verdict(self) -> str:
         return (
@@ -191,11 +198,13 @@ class Description:
             for e in self.candidates
         ]
         columns = ("Architecture", "Size", "Reductions", f"{unit}, estimated", "By Yosys", "Delay (ns), estimated")
+        shown = [any(cell is not None for cell in column) for column in zip(*rows, strict=True)]
+        rivals = Table([*compress(columns, shown)], [[*compress(row, shown)] for row in rows], highlight=[0])
         sections = [
             Section("Function and error", [*self.caveats(), Picture(report.to_svg(self.plot()))]),
             Section("Checks", [Facts(checks)]),
             Section("Circuit", [f"Architecture: {best}.", Picture(diagram(circuit))]),
-            Section("Candidates", [self.reason, Picture(self._trade_off()), Table(columns, rows, highlight=[0])]),
+            Section("Candidates", [self.reason, Picture(self._trade_off()), rivals]),
         ]
         if len(self.boundaries) > 1:
             starts = np.array(self.boundaries)

@@ -64,7 +64,7 @@ class Design(description.Description):
             lines.append(f"The C has {size:,.0f} bytes of constant tables.")
         elif self.request.stages:
             rate = 1000 / delay(self.pipelined)
-            lines.append(f"With a latency of {self.request.stages}, it runs at an estimated {rate:.0f} MHz on an iCE40 HX.")
+            lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
         return "\n".join(lines)
 
     def evaluate(self, codes: ArrayLike) -> Ints:
@@ -129,7 +129,7 @@ class Design(description.Description):
         )
         rows = zip(codes.tolist(), self.input.decode(codes), outputs.tolist(), self.output.decode(outputs), strict=True)
         lines = [
-            f"{code % (1 << bits):0{bits}b}  {word % (1 << self.output.bits):0{self.output.bits}b}  {real:.9g}  {value:.9g}\n"
+            f"{np.binary_repr(code, bits)}  {np.binary_repr(word, self.output.bits)}  {real:.9g}  {value:.9g}\n"
             for code, real, word, value in rows
         ]
         listing = "".join(["address  word  x  y\n", *lines[: self.request.words]])

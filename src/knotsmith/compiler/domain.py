@@ -48,7 +48,7 @@ def covers_some(domain: Domain, input: Format) -> bool:
 
 @dataclass(frozen=True)
 class Held:
-    """A target that keeps its end values outside its range, so that a shorted sensor never gives a plausible reading."""
+    """A target that keeps its end values outside its range, so that a shorted sensor reads as an end of the scale."""
 
     target: Target
     ends: Domain

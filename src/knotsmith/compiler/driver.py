@@ -95,6 +95,8 @@ def compile(
     held = domain if brings_its_own and domain and not words and covers_some(domain, input) else None
     if held:
         function, domain, request = Held(function, held), None, replace(request, domain=None)
+    elif words and domain:
+        function = Held(function, domain)  # The first address's value can round to just outside the range.
     names = list(ARCHITECTURES) if architecture == "auto" else [architecture]
     job = Job(request.input, request.output, names, request.priced, EFFORTS[effort], request.reductions)
     with progress(f"Compiling {request.name}") as advance:
@@ -209,9 +211,10 @@ def _first_checked(found: list[Candidate], corridor: Corridor, request: Request)
     for place, candidate in enumerate(found):
         if passed := checked(candidate, corridor):
             return [passed[0], *found[place + 1 :]], passed[1]
-    kind = "circuit" if request.architecture == "auto" else f"{request.architecture} circuit"
+    chosen = request.architecture != "auto"
+    kind = f"{request.architecture} " * chosen + "circuit"
     raise InfeasibleError(
         f"Found no {kind} that is {request.accuracy}{' and monotone' * request.monotone} from {request.input} to "
         f"{request.output}, within {polynomial.MAX_SEGMENTS:,} segments or {1 << rom.MAX_ADDRESS_BITS:,} words. "
-        f"Loosen the accuracy or use fewer bits{', or let the architecture be auto' * (request.architecture != 'auto')}."
+        f"Loosen the accuracy or use fewer bits{', or let the architecture be auto' * chosen}."
     )

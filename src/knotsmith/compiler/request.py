@@ -62,7 +62,7 @@ class Request:
             object.__setattr__(self, "rtol", bound.rtol or None)
         if self.words and (bound or self.rounding != "faithful" or self.architecture not in ("auto", "rom")):
             raise InputError(
-                f"words={self.words} fixes the table, and with it the error. Leave out the accuracy and the architecture."
+                f"words={self.words} fixes the table and its error. Leave out the accuracy and the architecture."
             )
 
     @property

@@ -54,6 +54,12 @@ class Format:
                 f"The format {text!r} has two readings. Write s{whole + fraction}.{fraction} if the {whole} counts "
                 f"the sign bit, or s{whole + fraction + 1}.{fraction} if it does not."
             )
+        elif match := re.fullmatch(r"(?:(u)(?:int)?|s|i|int)([1-9][0-9]?)(?:_t)?", word):
+            head = f"{match[1] or 's'}{match[2]}"
+            raise InputError(
+                f"The format {text!r} does not give its fraction bits. Write {head}.0 for whole numbers, such as "
+                f"ADC counts, or {head}.4 for steps of 1/16."
+            )
         else:
             raise InputError(
                 f"Cannot read the format {text!r}. Write s or u, the total bits, a dot and the fraction bits: "

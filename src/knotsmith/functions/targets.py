@@ -29,6 +29,10 @@ def as_target(thing: object) -> Target:
         return Formula(name, parse(f"{name}(x)")) if name else Formula(" ".join(thing.split()), parse(thing))
     if isinstance(thing, PiecewisePolynomial):
         return Curve(thing)
+    if callable(curve := getattr(thing, "curve", None)) and (groups := getattr(thing, "groups", 0)):  # a spline layer
+        if groups > 1:
+            raise InputError(f"The layer has {groups} curves, and a target is one. Pick it with .curve(channel=0).")
+        return Curve(curve())
     if isinstance(thing, Target):
         return thing
     if isinstance(thing, tuple | list) and len(thing) == 2:
