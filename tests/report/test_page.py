@@ -44,18 +44,43 @@ def test_the_verdict_comes_first_and_long_tables_say_what_they_leave_out(html):
     assert "first 500 of 600 rows" in html
 
 
-@pytest.mark.needs("chromium")
-@pytest.mark.parametrize("width", [360, 1400])
-def test_the_page_never_scrolls_sideways(html, width, tmp_path):
-    (tmp_path / "page.html").write_text(html)
-    (tmp_path / "frame.html").write_text(
-        f'<iframe src="page.html" width="{width}" onload="const page = this.contentDocument.documentElement;'
-        "document.title = `spill ${page.scrollWidth - page.clientWidth} "
-        "pictures ${page.querySelectorAll('figure svg').length}`\"></iframe>"
+def in_chromium(folder, pages):
+    """For each page, narrow and then wide: pixels of sideways scroll, its scripts and outside files, its pictures."""
+    measure = (
+        "const page = this.contentDocument.documentElement, count = (kinds) => page.querySelectorAll(kinds).length;"
+        "this.title = [page.scrollWidth - page.clientWidth, count('script, [src]'), count('figure svg')]"
     )
+    frames = [f'<iframe src="{page}" width="{w}" onload="{measure}"></iframe>' for page in pages for w in (360, 1400)]
+    (folder / "frame.html").write_text("".join(frames))
     flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"]
-    command = ["chromium", *flags, f"--user-data-dir={tmp_path}", "--dump-dom", (tmp_path / "frame.html").as_uri()]
-    assert "<title>spill 0 pictures 1<" in subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    command = ["chromium", *flags, f"--user-data-dir={folder}", "--dump-dom", (folder / "frame.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    return [tuple(map(int, found.split(","))) for found in re.findall(r'title="([\d,]+)"', dom)]
+
+
+@pytest.mark.needs("chromium")
+def test_the_page_never_scrolls_sideways(html, tmp_path):
+    (tmp_path / "page.html").write_text(html)
+    assert in_chromium(tmp_path, ["page.html"]) == [(0, 0, 1)] * 2
+
+
+@pytest.mark.needs("chromium")
+def test_every_commands_page_fits_a_phone_and_keeps_names_as_text(command, tmp_path):
+    data, name = "<img src=a>.csv", "<script>y</script>"
+    (tmp_path / data).write_text(f"<img src=b>,{name}\n" + "".join(f"{n},{n * n / 700}\n" for n in range(60)))
+    small = ("--target", name, "--hidden", 2, "--steps", 20)
+    commands = {
+        "fit": ("fit", data, "--atol", 0.1, "--name", "fit"),
+        "unit": ("compile", data, "--input", "u6.0", "--output", "u6.3", "--effort", "quick"),
+        "run": ("train", data, *small),
+        "study": ("study", data, *small, "--seeds", 2, "--activations", "tanh", "hermite"),
+        "network": ("compile", "run", "--bits", 4),
+    }
+    for folder, words in commands.items():
+        assert command(*words, "--out", folder).status == 0
+    pages = [page.relative_to(tmp_path) for folder in commands for page in (tmp_path / folder).glob("*.html")]
+    seen = in_chromium(tmp_path, pages)
+    assert [(spill, foreign, pictures > 0) for spill, foreign, pictures in seen] == [(0, 0, True)] * 10
 
 
 def test_decimation_keeps_a_spike_one_sample_wide():
