@@ -104,19 +104,17 @@ def train(
     dataset = read_dataset(data, **asdict(table))
     learning, test = dataset.split(test_fraction, seed)
 
-    from knotsmith.training.estimators import SplineClassifier, SplineRegressor
+    from knotsmith.training.learn import learn
 
-    model = (SplineClassifier if dataset.classify else SplineRegressor)(**asdict(settings), random_state=seed)
-    try:
-        model.fit(dataset.features.iloc[learning], dataset.target.iloc[learning])
-    except KeyboardInterrupt:
-        if not hasattr(model, "record_") or model.record_["best_step"] == 0:
-            raise
-    run = model.to_run(dataset.features.iloc[test], dataset.target.iloc[test])
+    x, y = dataset.features, dataset.target
+    run, history = learn(x.iloc[learning], y.iloc[learning], settings, classify=dataset.classify, seed=seed)
+    if run.record["ending"] == "interrupted" and run.record["best_step"] == 0:
+        raise KeyboardInterrupt
+    run = run.tested(run.encoding.encode(x, test), run.target.encode(y.iloc[test]))
     command = repeating(
         data, train, table, network, activation=activation, test_fraction=test_fraction, seed=seed, out=out
     )
-    run.save(out, report=run_page(run, dataset, model.history_, command), overwrite=force)
+    run.save(out, report=run_page(run, dataset, history, command), overwrite=force)
     lines = [
         f"Task: {dataset.task} ({dataset.reason}).",
         *verdict(run),

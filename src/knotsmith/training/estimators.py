@@ -1,7 +1,7 @@
 """The scikit-learn interface to training."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,9 +20,8 @@ from knotsmith.core.files import StrPath
 from knotsmith.fitting import Fit
 from knotsmith.training.dataset import MAX_SEED
 from knotsmith.training.encoding import probabilities, typed_column
-from knotsmith.training.loop import train
-from knotsmith.training.problem import Problem
-from knotsmith.training.run import MAX_CALIBRATION_ROWS, MAX_TEST_ROWS, Run, kept_rows
+from knotsmith.training.learn import learn
+from knotsmith.training.run import Run
 from knotsmith.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -72,29 +71,13 @@ class _SplineNetwork(BaseEstimator):
         validate_data(self, X, y, skip_check_array=True)
         x, target = self._frame(X, reset=True), self._series(y)
         check_consistent_length(x, target)
-        problem = Problem.prepare(
-            x,
-            target,
-            classify=is_classifier(self),
-            validation=settings.validation_fraction,
-            seed=require_integer("random_state", seed, 0, MAX_SEED),
-        )
-        (outcome,) = train([problem], settings)
-        self.encoding_, self.target_, self.network_ = problem.encoding, problem.target, outcome.network
-        self.history_ = pd.DataFrame(
-            {name: getattr(outcome, name)[:, outcome.candidate] for name in ("training_loss", "validation_loss")},
-            index=pd.Index(outcome.steps, name="step"),
-        )
-        steps, batch_size = settings.plan(problem.training_rows)
-        self.record_ = asdict(settings) | settings.candidates(problem.training_rows)[outcome.candidate]._asdict()
-        self.record_ |= {"steps": steps, "batch_size": batch_size, "seed": problem.seed}
-        self.record_ |= {"best_step": outcome.best_step, "last_step": int(outcome.steps[-1]), "ending": outcome.ending}
-        self.record_ |= {"training_rows": problem.training_rows, "validation_rows": len(x) - problem.training_rows}
-        kept = min(kept_rows(MAX_CALIBRATION_ROWS, problem.inputs.shape[1]), problem.training_rows)
-        self.calibration_ = problem.inputs[:kept].copy()
+        seed = require_integer("random_state", seed, 0, MAX_SEED)
+        run, self.history_ = learn(x, target, settings, classify=is_classifier(self), seed=seed)
+        self._run, self.record_, self.calibration_ = run, run.record, run.calibration
+        self.encoding_, self.target_, self.network_ = run.encoding, run.target, run.network
         if is_classifier(self):
             self.classes_ = np.unique(np.asarray(target.unique()))
-        if outcome.ending == "interrupted":
+        if run.record["ending"] == "interrupted":
             raise KeyboardInterrupt
         return self
 
@@ -112,11 +95,7 @@ class _SplineNetwork(BaseEstimator):
         """The model with its score on rows that it has not seen, of which it keeps a bounded number."""
         inputs, targets = self._inputs(X_test), self.target_.encode(self._series(y_test))
         check_consistent_length(inputs, targets)
-        score = self.target_.score(self.network_(inputs), targets)
-        record = self.record_ | {"test_rows": len(inputs), f"test_{self.target_.metric}": score}
-        count = min(kept_rows(MAX_TEST_ROWS, inputs.shape[1]), len(inputs))
-        kept = np.arange(count) * len(inputs) // count
-        return Run(self.network_, self.encoding_, self.target_, record, self.calibration_, inputs[kept], targets[kept])
+        return self._run.tested(inputs, targets)
 
     def save(self, folder: StrPath, X_test: ArrayLike, y_test: ArrayLike, *, overwrite: bool = False) -> Path:
         """Write a run folder for `knotsmith predict` and `knotsmith compile`."""

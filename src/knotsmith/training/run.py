@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,14 @@ class Run:
     def test_score(self, outputs: Floats) -> float:
         """The target's metric, for any model's outputs on `test_inputs`."""
         return self.target.score(np.asarray(outputs), self.test_targets)
+
+    def tested(self, inputs: NDArray[np.float32], targets: NDArray[Any]) -> "Run":
+        """With its score on encoded rows that it has not seen, of which it keeps a bounded number."""
+        score = self.target.score(self.network(inputs), targets)
+        record = self.record | {"test_rows": len(inputs), f"test_{self.target.metric}": score}
+        count = min(kept_rows(MAX_TEST_ROWS, inputs.shape[1]), len(inputs))
+        kept = np.arange(count) * len(inputs) // count
+        return replace(self, record=record, test_inputs=inputs[kept], test_targets=targets[kept])
 
     def curve(self, activation: str) -> Fit:
         """The learned curve that `LAYER:CHANNEL` names."""

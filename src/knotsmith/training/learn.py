@@ -1,0 +1,28 @@
+"""From typed columns to a run. The command comes here directly, which spares it a second of importing scikit-learn."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from knotsmith.training.loop import train
+from knotsmith.training.problem import Problem
+from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
+from knotsmith.training.settings import Settings
+
+
+def learn(x: pd.DataFrame, y: pd.Series, settings: Settings, *, classify: bool, seed: int) -> tuple[Run, pd.DataFrame]:
+    """A run without test rows, and its losses by step. After Ctrl-C it holds the best model so far."""
+    problem = Problem.prepare(x, y, classify=classify, validation=settings.validation_fraction, seed=seed)
+    (outcome,), rows = train([problem], settings), problem.training_rows
+    history = pd.DataFrame(
+        {name: getattr(outcome, name)[:, outcome.candidate] for name in ("training_loss", "validation_loss")},
+        index=pd.Index(outcome.steps, name="step"),
+    )
+    steps, batch_size = settings.plan(rows)
+    record = asdict(settings) | settings.candidates(rows)[outcome.candidate]._asdict()
+    record |= {"steps": steps, "batch_size": batch_size, "seed": seed}
+    record |= {"best_step": outcome.best_step, "last_step": int(outcome.steps[-1]), "ending": outcome.ending}
+    record |= {"training_rows": rows, "validation_rows": len(x) - rows}
+    calibration = problem.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, problem.inputs.shape[1]), rows)].copy()
+    untested = calibration[:0], problem.targets[:0].copy()
+    return Run(outcome.network, problem.encoding, problem.target, record, calibration, *untested), history
