@@ -29,9 +29,8 @@ def against_flopoco(cases: list[dict[str, str]]) -> None:
 
 
 def against_textbook(cases: list[dict[str, str]], rom_bits: int) -> None:
-    print(
-        "| function | bits | design | LUT4s | logic cells | LUT6s | gates | delay (ns) |\n|---|--:|---|--:|--:|--:|--:|--:|"
-    )
+    print("| function | bits | design | LUT4s | logic cells | LUT6s | gates | delay (ns) |")
+    print("|---|--:|---|" + "--:|" * 5)
     for case in cases:
         arguments = case["function"], case["input"], case["output"]
         default = ks.compile(*arguments)

@@ -166,3 +166,8 @@ def test_a_rom_takes_any_number_of_words_over_any_range(tmp_path):
     assert np.array_equal(design.evaluate(np.arange(100)), expected)
     rows = [line.split() for line in (design.write(tmp_path) / "lut_listing.txt").read_text().splitlines()[1:]]
     assert [(int(row[0], 2), int(row[1], 2)) for row in rows] == list(enumerate(expected))
+
+
+def test_a_tolerance_holds_on_a_wide_input(errors_of):
+    design = compiled("tanh", "s15.12", "s6.5", atol=0.07)
+    assert errors_of(design, np.tanh).max() / 32 <= 0.07

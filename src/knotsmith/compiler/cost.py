@@ -116,8 +116,11 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
 
 
 def _source(bit: Bit) -> Op:
-    """A constant is as free as an input."""
-    return bit.signal.op if bit.signal else Op.INPUT
+    """A constant is as free as an input, and adding one takes plain logic."""
+    if bit.signal is None:
+        return Op.INPUT
+    is_plain = bit.signal.op in _SUMS and any(arg.op is Op.CONSTANT for arg in bit.signal.args)
+    return Op.XOR if is_plain else bit.signal.op
 
 
 def operations(op: Op, width: int) -> float:
@@ -139,7 +142,8 @@ def add_unseen_table(
 ) -> None:
     """A quick guess at tables that share an address, for searches that cannot afford to build them.
 
-    `late` says that logic makes the address. `spread` is the share of the bits that look random, and is lower in a table of closely spaced values.
+    `late` says that logic makes the address. `spread` is the share of the bits that look random, which is lower in a
+    table of closely spaced values.
     """
     bits, width = max(words - 1, 0).bit_length(), sum(widths) * (words > 1)
     parts["byte"] += sum(map(word_bytes, widths)) << bits

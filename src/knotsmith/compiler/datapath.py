@@ -10,7 +10,7 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.compiler.cost import Parts, add_product, operations
-from knotsmith.compiler.segmenter import FRACTION, NOISE
+from knotsmith.compiler.segmenter import CUT, FRACTION, NOISE, OFFSET, PIVOT
 from knotsmith.core.arrays import Floats, Ints
 
 
@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Datapath:
-    """`c0 + t (c1 + t (c2 + ...))` for t in [0, 1), less the pivot. `products[0]` is the outermost.
+    """`c0 + t (c1 + t (c2 + ...))` for t in [0, 1), less a pivot. `products[0]` is the outermost.
 
     With `booth`, a product is a sum of rows that each cover two bits of t. The top row's digit is its bits minus 2 and
     every other's its bits minus 1, so a row is -2, -1, 0, 1 or 2 times the factor with no recoding, t comes out nearly
@@ -56,10 +56,6 @@ class Datapath:
     @property
     def digits(self) -> int:
         return max(product.digits for product in self.products)
-
-    @property
-    def pivot(self) -> float:
-        return 7 / 12 if self.booth else 0.0
 
     def fractions(self) -> list[tuple[int, int, int]]:
         """For c0, c1, ...: the fraction bits of the coefficient, of the product added to it, and of their sum."""
@@ -77,22 +73,21 @@ class Datapath:
         """Rows, stages and drift for `segmenter.segment`; `limits` bound the sizes of c1, c2, ..."""
         fractions, products = self.fractions(), [*self.rows(), ()]
         rows = np.zeros((len(products), max(map(len, products)), len(Row._fields)), np.int64)
-        stages, drift = np.zeros((len(products), 7), np.int64), np.zeros((len(products), 2))
+        stages, drift = np.zeros((len(products), 7), np.int64), np.zeros((len(products), 3))
         for k, ((coefficient, guard, total), product) in enumerate(zip(fractions, products, strict=True)):
-            # The last sum may have more fraction bits here than in the graph: they cannot change what it rounds down to.
+            # The last sum keeps more fraction bits than the graph's, which cannot change what it rounds down to.
             fine = total if k else max(total, guard + 3)
             stages[k] = len(product), coefficient, fine - coefficient, fine - guard, fine, [0, *limits][k], 0
             if product:
                 rows[k, : len(product)] = product
             # Rows round down; inverting instead of negating acts as half a unit more in the factor.
-            drift[k, 0] = -sum(0.4 * (row.shift < 0) for row in product) * 2.0**-guard + self.booth * 2.0 ** (
+            drift[k, OFFSET] = -sum(0.4 * (row.shift < 0) for row in product) * 2.0**-guard + self.booth * 2.0 ** (
                 -total - 2
             )
             if product:
-                # A short product has a pivot of its own, and sees t too low by half its last bit unless it rounds.
-                own = sum(row.bias * 2.0 ** (row.place + row.halved - self.digits) for row in product)
                 digits, rounded = self.products[k][:2]
-                drift[k, 1] = self.pivot - own - (1 - rounded) * 2.0 ** (-digits - 1)
+                drift[k, PIVOT] = sum(row.bias * 2.0 ** (row.place + row.halved - self.digits) for row in product)
+                drift[k, CUT] = (1 - rounded) * 2.0**-digits
         noise = sum(len(products[k]) * 2.0 ** (-fractions[k][1] - k) for k in range(len(self.products)))
         stages[0, NOISE] = noise / 8 * 2.0 ** stages[0, FRACTION]
         return rows, stages, drift

@@ -43,6 +43,7 @@ class Walk(Generic[Point]):
 
     starts: Iterator[Point]
     attempt: Callable[[Point], Trial[Point] | None]
+    spent: Callable[[], float] = float  # work so far, in ordinary trials, where some trials cost far more than others
     _tried: set[Point] = field(default_factory=set)
     _best: dict[Hashable, Trial[Point]] = field(default_factory=dict)
     _frontier: list[tuple[float, int, Trial[Point]]] = field(default_factory=list)
@@ -52,8 +53,8 @@ class Walk(Generic[Point]):
         return min((trial.cost for trial in self._best.values()), default=float("inf"))
 
     def advance(self, trials: int) -> None:
-        stop = len(self._tried) + trials
-        while len(self._tried) < stop:
+        stop, limit = len(self._tried) + trials, self.spent() + trials
+        while len(self._tried) < stop and (self.spent() < limit or not self._best):
             if not self._frontier:
                 point = next(self.starts, None) if not self._best else None
                 if point is None:

@@ -165,9 +165,9 @@ def _probes(form: Format, starts: Ints) -> Ints:
 
 
 def merit(candidate: Candidate, device: Device) -> float:
-    """Lower is better. A tenth of the delay is worth half a percent of the area, and the other way round for speed."""
+    """Lower is better. A tenth of the delay is worth a percent of the area, and the other way round for speed."""
     area = 1 + len(candidate.reductions) / 10 + (candidate.cost if candidate.measured is None else candidate.measured)
-    return candidate.delay * area**0.05 if device.wants_speed else area * candidate.delay**0.05
+    return candidate.delay * area**0.1 if device.wants_speed else area * candidate.delay**0.1
 
 
 def checked(candidate: Candidate, corridor: Corridor) -> tuple[Candidate, Ints] | None:

@@ -8,9 +8,12 @@ from knotsmith.core.jit import compiled
 
 # Columns of a multiplier row: its digit is `((t >> PLACE & MASK) + HALVED >> HALVED) - BIAS`.
 PLACE, MASK, HALVED, BIAS, SHIFT, DROPPED = range(6)
-# Columns of a Horner stage, which gives `(coefficient << LIFT) + (product << PRODUCT_LIFT)` with FRACTION fraction bits.
+# Columns of a Horner stage. Its result, `(coefficient << LIFT) + (product << PRODUCT_LIFT)`, has FRACTION places.
 # LIMIT bounds the coefficient, and NOISE is about what a sample of a long segment misses of the truncation error.
 ROWS, RESOLUTION, LIFT, PRODUCT_LIFT, FRACTION, LIMIT, NOISE = range(7)
+# Columns of a stage's drift: the mean error of its rounding, the t at which its product is 0, and the weight of the
+# bit at which it cuts t off, or 0 if it rounds.
+OFFSET, PIVOT, CUT = range(3)
 # Columns of a coefficient set for a segment of `2**SIZE` offsets. The coefficients follow in ascending powers, and c0
 # may be anything from its own value to MOST.
 START, SIZE, MOST, COEFFICIENTS = range(4)
@@ -18,6 +21,8 @@ START, SIZE, MOST, COEFFICIENTS = range(4)
 _SLOTS = 1 << 13
 _HUGE = 1 << 62
 _SCATTERED = 1 << 12
+# A search's state: the last output so far on each side of a fold, times the direction, then a count of points.
+_RIGHT, _LEFT, _VISITS = range(3)
 
 
 def new_cache() -> Floats:
@@ -33,16 +38,15 @@ def segment(
     rows: Ints,
     stages: Ints,
     shape: tuple[int, int, int, int, int, int],
-    pivot: float,
     drift: Floats,
     cache: Floats,
     found: Ints,
+    visits: Ints,
 ) -> int:
     """Fill `found` from left to right, halving any segment that fails. Returns the rows used, or -1 if it runs out.
 
     `shape` is the bits of t, the least and greatest size that t can be aligned to, the coefficient sets to try on a
-    segment and to keep for it, and the most offsets to check in one. `drift` is the mean error that each stage adds: a constant, and a
-    multiple of the next coefficient.
+    segment and to keep for it, and the most offsets to check in one. `visits[0]` counts the points evaluated.
     """
     digits, least, greatest, tries, keep, checked = shape
     bits = 0
@@ -50,7 +54,7 @@ def segment(
         bits += 1
     folded = len(low) - (1 << bits)
     degree, count, start, size = len(stages) - 1, 0, 0, bits
-    real, ends = np.zeros(MAX_DEGREE + 1), np.full(2, -_HUGE)
+    real, state = np.zeros(MAX_DEGREE + 1), np.array([-_HUGE, -_HUGE, 0])
     while start < 1 << bits:
         if count == len(found):
             return -1
@@ -64,20 +68,21 @@ def segment(
             fit = _real_fit(low, high, start, size, folded, usable, cache)
             if fit[-1] < 0:
                 continue
-            # Re-expand around the pivot, in units of the aligned size.
-            scale = 2.0 ** (aligned - size)
+            # Rewrite it in the datapath's nested form, where t spans the aligned size and each product has its pivot.
+            scale, begin = 2.0 ** (aligned - size), (start & ((1 << aligned) - 1)) / 2.0**aligned
             for k in range(MAX_DEGREE + 1):
                 real[k] = fit[k] * scale**k
-            centre = pivot * scale - (start & ((1 << aligned) - 1)) / 2.0**size
-            for first in range(MAX_DEGREE):
-                for k in range(MAX_DEGREE - 1, first - 1, -1):
-                    real[k] += real[k + 1] * centre / scale
-            middle = (0.5 - centre) / scale
+            for first in range(degree):
+                cut = max(drift[first, CUT] - (0.0 if folded else 2.0**-aligned), 0.0)
+                for k in range(degree - 1, first - 1, -1):
+                    real[k] += real[k + 1] * (drift[first, PIVOT] + cut / 2 - begin)
+            middle = begin + 0.5 / scale - drift[0, PIVOT]
             fits = _search(
-                low, high, rows, stages, frame, real, drift, middle, fit[-1], tries * min(usable, 1), ends, sets
+                low, high, rows, stages, frame, real, drift, middle, fit[-1], tries * min(usable, 1), state, sets
             )
             if usable == degree:
                 break
+        visits[0], state[_VISITS] = visits[0] + state[_VISITS], 0
         if fits:
             for row in range(fits):
                 sets[row, START], sets[row, SIZE] = start, size
@@ -117,7 +122,7 @@ def _search(
     middle: float,
     margin: float,
     tries: int,
-    ends: Ints,
+    state: Ints,
     sets: Ints,
 ) -> int:
     """Count the sets that pass, trying outward from the real coefficients; with no `tries`, only zeros."""
@@ -125,11 +130,12 @@ def _search(
     suspects = np.zeros(4, np.int64)
     sets[0] = 0
     if tries == 0:
-        return int(_passes(low, high, rows, stages, frame, suspects, ends, sets[0]))
+        return int(_passes(low, high, rows, stages, frame, suspects, state, sets[0]))
     # How far each coefficient can move before the best correction by the lower ones leaves the corridor.
-    radius, total = np.zeros(MAX_DEGREE + 1, np.int64), 1
+    radius, units, total = np.zeros(MAX_DEGREE + 1, np.int64), np.ones(MAX_DEGREE + 1), 1
     for k in range(1, degree + 1):
-        step = 2.0 ** (1 - 2 * k - stages[k, RESOLUTION]) * width**k
+        units[k] = 2.0 ** -stages[k, RESOLUTION]
+        step = 2 * units[k] * (width / 4) ** k
         radius[k] = min(int(margin / step + 1.5), tries)
         total *= 2 * radius[k] + 1
     while total > tries and radius.max() > 1:
@@ -145,8 +151,8 @@ def _search(
         for k in range(degree, 0, -1):
             place //= 2 * radius[k] + 1
             turn = attempt // place % (2 * radius[k] + 1)
-            unit = 2.0 ** -stages[k, RESOLUTION]
-            ideal = (wanted[k] - drift[k, 0] - drift[k, 1] * real[min(k + 1, MAX_DEGREE)]) / unit
+            unit = units[k]
+            ideal = (wanted[k] - drift[k, OFFSET]) / unit
             if not abs(ideal) < 2.0**52:
                 return 0
             nearest = int(np.floor(ideal + 0.5))
@@ -159,7 +165,7 @@ def _search(
                 wanted[1] += error * (3 * middle**2 - 3 * width**2 / 16)
             elif k == 2:
                 wanted[1] -= error * 2 * middle
-        if usable and _passes(low, high, rows, stages, frame, suspects, ends, sets[fits]):
+        if usable and _passes(low, high, rows, stages, frame, suspects, state, sets[fits]):
             fits += 1
             if fits == len(sets):
                 break
@@ -189,7 +195,7 @@ def _product(rows: Ints, stages: Ints, frame: Frame, offset: int, flip: int, coe
 
 @compiled
 def _passes(
-    low: Ints, high: Ints, rows: Ints, stages: Ints, frame: Frame, suspects: Ints, ends: Ints, found: Ints
+    low: Ints, high: Ints, rows: Ints, stages: Ints, frame: Frame, suspects: Ints, state: Ints, found: Ints
 ) -> bool:
     """Whether some constant keeps every offset of the segment in the corridor; if so their range goes into `found`."""
     chosen = found[COEFFICIENTS:]
@@ -201,12 +207,14 @@ def _passes(
     points = 1 << (size + folded)
     stride = int(points * 0.6180339887) | 1
     scattered = min(points, checked, _SCATTERED)
-    unseen = min(max(np.log2(points / checked) / 5, 0), 1) if chosen[1] else 0
+    unseen = min(np.log2(points / checked) / 5, 1.0) if points > checked and chosen[1] else 0.0
+    state[_VISITS] += 8  # about what choosing a set costs
     margin = int(stages[0, NOISE] * unseen)
     for visit in range(-len(suspects), scattered + (points if scattered < points <= checked else 0)):
         point = (visit * stride - 1) & (points - 1) if visit < scattered else visit - scattered
         point = suspects[visit + len(suspects)] if visit < 0 else point
         offset, flip = start + (point >> folded), point & folded
+        state[_VISITS] += 1
         product = _product(rows, stages, frame, offset, flip, chosen)
         floor = -((product - margin - (low[offset + flip] << fraction)) >> lift)
         ceiling = (((high[offset + flip] + 1) << fraction) - 1 - product - margin) >> lift
@@ -224,22 +232,23 @@ def _passes(
     # Staying on the side where the next segment starts from leaves it the most room.
     for step in range(min(most - least + 1, 8)):
         chosen[0] = found[MOST] = least + step if direction > 0 else most - step
-        if _is_monotone(rows, stages, frame, ends, chosen):
+        if _is_monotone(rows, stages, frame, state, chosen):
             return True
     return False
 
 
 @compiled
-def _is_monotone(rows: Ints, stages: Ints, frame: Frame, ends: Ints, chosen: Ints) -> bool:
-    """`ends` holds the last output so far on each side of the fold, times the direction; success updates it."""
+def _is_monotone(rows: Ints, stages: Ints, frame: Frame, state: Ints, chosen: Ints) -> bool:
+    """Whether the segment carries on from the one before without turning back. Success updates the state."""
     start, size, _, _, folded, _, direction = frame
-    right, left = ends[0], ends[1]
+    right, left = state[_RIGHT], state[_LEFT]
     for offset in range(start, start + (1 << size)):
         for flip in range(folded + 1):
+            state[_VISITS] += 1
             total = (chosen[0] << stages[0, LIFT]) + _product(rows, stages, frame, offset, flip, chosen)
             value = direction * (total >> stages[0, FRACTION])
             if value < (left if flip else right):
                 return False
             right, left = (right, value) if flip else (value, left)
-    ends[0], ends[1] = right, left
+    state[_RIGHT], state[_LEFT] = right, left
     return True

@@ -45,7 +45,7 @@ class Point(NamedTuple):
 def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Point]:
     """`plain` asks for the textbook design: equal segments and whole multipliers."""
     space = _Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
-    return Walk(space.starts(), space.attempt)
+    return Walk(space.starts(), space.attempt, space.spent)
 
 
 @dataclass
@@ -59,6 +59,10 @@ class _Space:
     cache: Floats = field(default_factory=segmenter.new_cache)
     room: int = MAX_SEGMENTS  # a fit with more segments than this cannot win
     best: float = math.inf
+    visits: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    def spent(self) -> float:
+        return int(self.visits[0]) / min(max(6 * len(self.corridor.low), 30_000), 300_000)
 
     @property
     def checked(self) -> int:
@@ -81,10 +85,10 @@ class _Space:
             rows,
             stages,
             shape,
-            datapath.pivot,
             drift,
             self.cache,
             found,
+            self.visits,
         )
         return found[:count].copy() if count > 0 else None
 
