@@ -36,7 +36,8 @@ def _verilator(program: str, name: str, folder: Path) -> list[str]:
     # A clock from C++ builds in a fraction of the time that delays do, and works before Verilator 5.
     (folder / "bench-main.cpp").write_text(_VERILATOR_MAIN)
     options = ["--cc", "--exe", "--build", "-DEXTERNAL_CLOCK", "--prefix", "Vbench", "--top-module", f"{name}_tb"]
-    unoptimised = ["-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0", "-Wno-fatal"]
+    # Building takes longer than simulating, so its four objects are compiled at once, and unoptimised.
+    unoptimised = ["-MAKEFLAGS", "-j4 OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0", "-Wno-fatal"]
     run([program, *options, *unoptimised, f"{name}_tb.v", f"{name}.v", "bench-main.cpp"], folder)
     return [str(folder / "obj_dir" / "Vbench")]
 
