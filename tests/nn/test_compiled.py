@@ -97,6 +97,13 @@ def test_a_function_that_only_has_a_known_name_gets_its_own_slope(tmp_path):
     assert gradient(Compiled(made, targets=gelu), x) == pytest.approx(np.cos(x), abs=1e-6)
 
 
+def test_inputs_beyond_the_samples_hold_count_as_saturated_and_have_no_slope():
+    unit = Compiled(ks.compile(([-1, 1], [-2, 2]), "s6.3", "s6.3", effort="quick"))
+    x = torch.tensor([-3.0, 0.5, 2, 3], requires_grad=True)
+    (y := unit(x)).sum().backward()
+    assert (y.tolist(), x.grad.tolist(), unit.saturated_share) == ([-2, 1, 2, 2], [0, 2, 0, 0], 0.75)
+
+
 def test_saturated_inputs_are_counted_until_reset():
     with torch.inference_mode():
         unit = Compiled(design("binary"))

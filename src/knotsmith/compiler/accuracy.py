@@ -1,6 +1,5 @@
 """How far a finished circuit is from its target."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,7 @@ class Accuracy:
     saturated: int  # of those, the ones whose exact value is more than 1 ULP outside the output range
     between_ulp: float | None  # for a ROM over real inputs: the worst error sampled across its cells
     trace: list[list[float]]  # for a plot: x, the exact value, the output and the allowed error, thinned out
-    held: Sequence[float] | None = None  # the range of samples or a fit, outside which the target keeps its end values
+    held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
 
 
 def measure(reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None) -> Accuracy:

@@ -22,7 +22,6 @@ from knotsmith.compiler.description import Entry
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.emit.memories import memories
@@ -69,16 +68,8 @@ class Design(description.Description):
 
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, both negative where signed, exactly as the hardware and the C give them."""
-        given, form = np.asarray(codes), self.input
-        if given.dtype.kind not in "iuf":
-            raise InputError(f"Codes must be integers from {form.min_code} to {form.max_code}, not {given.dtype}.")
-        wrong = (given < form.min_code) | (given > form.max_code) | (given != np.floor(given))
-        if wrong.any():
-            raise InputError(
-                f"{given[wrong].flat[0]} is not a code of {form}: those are the integers from {form.min_code} to "
-                f"{form.max_code}. For real inputs, call the design itself."
-            )
-        return evaluate(self.circuit, given.astype(np.int64).reshape(-1, 1)).reshape(given.shape)
+        given = self.input.as_codes(codes)
+        return evaluate(self.circuit, given.reshape(-1, 1)).reshape(given.shape)
 
     def __call__(self, x: ArrayLike) -> Floats:
         """Real values in and out. Inputs saturate, and round to the nearest code, or fall in their cell of a ROM."""

@@ -90,6 +90,19 @@ class Format:
         """Every code, in ascending order."""
         return np.arange(self.min_code, self.max_code + 1, dtype=np.int64)
 
+    def as_codes(self, codes: ArrayLike) -> Ints:
+        """What a user gave as codes, refusing anything else."""
+        given = np.asarray(codes)
+        wrong = given.ravel()
+        if given.dtype.kind in "iuf":
+            wrong = given[(given < self.min_code) | (given > self.max_code) | (given != np.floor(given))]
+        if wrong.size:
+            raise InputError(
+                f"{wrong[:1].tolist()[0]!r} is not a code of {self}: those are the integers from {self.min_code} to "
+                f"{self.max_code}. For real inputs, call the design or the table itself."
+            )
+        return given.astype(np.int64)
+
     def decode(self, codes: ArrayLike) -> Floats:
         """The real values of codes."""
         return (np.asarray(codes, dtype=np.float64) - self.zero_point) * self.scale

@@ -185,9 +185,14 @@ def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index.as_strided([index.numel()], [1])).as_strided(index.shape, index.stride())
 
 
+def _span(design: "Design") -> tuple[float, float]:
+    """The inputs on which the design follows its target."""
+    return design.request.domain or design.errors.held or (-np.inf, np.inf)
+
+
 def _layout(design: "Design", start: int) -> list[float]:
     """Scale, zero point, the format's two ends, the domain's two ends, whether inputs floor, and where code 0 is."""
-    form, (low, high) = design.input, design.request.domain or (-np.inf, np.inf)
+    form, (low, high) = design.input, _span(design)
     codes = form.codes()[: design.request.words]
     if not design.request.words:
         codes = codes[(low <= form.decode(codes)) & (form.decode(codes) <= high)]
@@ -206,7 +211,7 @@ def _slopes(design: "Design", target: Any) -> Floats:
         slopes = np.gradient(known_y, known_x) if len(known_x) > 1 else [0]
         return np.interp(edges[:-1] + form.scale / 2, known_x, slopes)
     # A cell at the end of a domain is cut there, since the target may be undefined beyond.
-    edges = np.clip(edges, *(design.request.domain or (-np.inf, np.inf)))
+    edges = np.clip(edges, *_span(design))
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(np.diff(np.clip(function(edges), *span)) / np.diff(edges))
 

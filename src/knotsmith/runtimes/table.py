@@ -68,12 +68,7 @@ class RuntimeTable:
 
     def evaluate(self, codes: ArrayLike) -> NDArray[np.int64]:
         """What the runtime gives for input codes, bit for bit. `lookup.result` is its format."""
-        given, form = np.asarray(codes), self.lookup.input
-        if given.dtype.kind not in "iu" or (given < form.min_code).any() or (given > form.max_code).any():
-            raise InputError(
-                f"Codes must be integers from {form.min_code} to {form.max_code}. For real inputs, call the table."
-            )
-        return self.lookup.run(self.entries.astype(np.int64), given.astype(np.int64))
+        return self.lookup.run(self.entries.astype(np.int64), self.lookup.input.as_codes(codes))
 
     def __call__(self, x: ArrayLike) -> Floats:
         """Real values in and out. Inputs saturate, and round to the nearest code."""
