@@ -132,3 +132,34 @@ def test_a_field_dropped_retyped_or_made_huge_gives_a_working_object_or_a_clear_
             error.add_note(f"with {place} set to {value!r:.40}")
             raise
     assert 0 < survivors < 250
+
+
+@pytest.mark.parametrize(
+    ("saved", "place", "value"),
+    [("curve", ("atol",), 1e308), ("network", ("examples",), [])],
+    indirect=["saved"],
+)
+def test_an_extreme_but_valid_field_is_written(saved, place, value):
+    kind, path = saved
+    path.write_text(changed(path.read_text(), place, value))
+    opened(kind, path).write(path.parent / "out")
+    assert list(path.parent.glob("out/*.html"))
+
+
+@pytest.mark.parametrize(
+    ("saved", "place", "value"),
+    [
+        ("design", ("circuit", "nodes", 1, "range", 1), 2),
+        ("design", ("errors", "worst_x"), "x"),
+        ("network", ("layers", 1, "weights", 0, 1), 2**40),
+        ("table", ("rescale",), 2**40),
+        ("curve", ("max_error",), np.inf),
+        ("run", ("target", "classes"), ["x"]),
+    ],
+    indirect=["saved"],
+)
+def test_damage_that_would_only_show_in_use_is_refused_on_opening(saved, place, value):
+    kind, path = saved
+    path.write_text(changed(path.read_text(), place, value))
+    with pytest.raises(ks.InputError, match="damaged"):
+        KINDS[kind][1](path)

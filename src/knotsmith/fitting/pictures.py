@@ -31,5 +31,6 @@ def draw(curve: PiecewisePolynomial, name: str, target: Target | None, tolerance
     else:
         y = target(x)
     labels = (name if len(name) <= 60 else f"{name[:57]}...", f"{len(curve):,} segments of degree {curve.degree}")
-    allowed = tolerance[0] + tolerance[1] * np.abs(y)
+    atol, rtol = np.minimum(tolerance, 1e150)  # An axis cannot span a band near the largest float.
+    allowed = atol + rtol * np.abs(y)
     return report.error_figure(x, y, curve(x), allowed, labels=labels, breakpoints=points)

@@ -216,8 +216,8 @@ class NetworkDesign:
                 [str(entry["name"]) for entry in fields["outputs"]],
                 typed(Scores, fields["scores"]),
                 {typed(int, trial["bits"], "bits"): typed(Scores, trial) for trial in fields["trials"]},
-                np.array(fields["examples"], dtype=np.int64),
+                np.array(fields["examples"], dtype=np.int64).reshape(len(fields["examples"]), len(ins)),
             )
-            design.evaluate(design.examples.reshape(len(design.examples), len(ins)))
+            design.evaluate(design.examples)
             [str(scores) for scores in (design.scores, *design.trials.values())]  # A metric needs both its scores.
         return design
