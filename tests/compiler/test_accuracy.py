@@ -171,3 +171,11 @@ def test_a_rom_takes_any_number_of_words_over_any_range(tmp_path):
 def test_a_tolerance_holds_on_a_wide_input(errors_of):
     design = compiled("tanh", "s15.12", "s6.5", atol=0.07)
     assert errors_of(design, np.tanh).max() / 32 <= 0.07
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+def test_a_monotone_fold_meets_itself_the_right_way_round(sign):
+    # The centre lies between two codes, so each half alone could round toward the other.
+    design = compiled(f"{sign}tanh(x/4) + 1/16", "s12.8", "s5.3", monotone=True, architecture="linear")
+    assert "odd symmetry" in design.candidates[0].reductions
+    assert design.monotone

@@ -9,7 +9,7 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler.corridor import Build, Corridor, Operand, roundest
-from knotsmith.core.arrays import Ints
+from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.format import Format
 
 Wrap = Callable[[Operand, Build], Node]
@@ -144,17 +144,14 @@ def _subtract_ramp(problem: Problem, output: Format) -> Problem | None:
     )
 
 
-def _outer_slope(x: Ints, y: np.ndarray) -> float:
+def _outer_slope(x: Ints, y: Floats) -> float:
     """The signed power of two nearest the slope over the outer half of one side."""
     if len(x) < 2:
         return 0.0
     end, middle = (0 if x[0] < 0 else -1), (len(x) - (x[0] >= 0)) // 2
     rise = y[end] - y[middle]
-    return (
-        0.0
-        if abs(rise) < 1
-        else float(np.sign(rise * (x[end] - x[middle])) * 2 ** np.rint(np.log2(abs(rise / (x[end] - x[middle])))))
-    )
+    slope = rise / (x[end] - x[middle]) if abs(rise) >= 1 else 0.0
+    return slope and math.copysign(2.0 ** round(math.log2(abs(slope))), slope)
 
 
 def _below_centre(operand: Operand) -> Node:
@@ -194,11 +191,16 @@ def _fold(problem: Problem) -> Problem | None:
         misses = 1 + np.flatnonzero((least > total) | (most < total))
         if len(misses) and carried:
             without = 1 + np.flatnonzero((least > total - 1) | (most < total - 1))
-            carried = int(roundest(min(without.max(initial=0) + 1, misses[0]), misses[0]))
+            carried = roundest(min(without.max(initial=0) + 1, misses[0]), misses[0])
         if len(misses) and not 0 < carried <= misses[0]:
             continue
         carry = np.arange(half) < carried
         odd = both((right[0] - centre - carry, right[1] - centre - carry), (~(left[1] - centre), ~(left[0] - centre)))
+        # A monotone half must not cross the centre, or the two halves would meet the wrong way round.
+        if corridor.direction > 0:
+            odd = replace(odd, low=np.maximum(odd.low, -int(carried > 0)))
+        elif corridor.direction < 0:
+            odd = replace(odd, high=np.minimum(odd.high, -1))
         if odd.is_open:
             centring = max(abs(centre).bit_length() - (centre & -centre).bit_length(), 0)
             return problem.reduced("odd symmetry", odd, _mirror(folded, centre, carried), 6 + centring, half)
@@ -210,9 +212,8 @@ def _mirror(folded: Callable[[Operand], Operand], centre: int, carried: int) -> 
         inner = folded(operand)
         near = _less_than(inner.unflipped(0, inner.bits), carried)
         carry = graph.select(near, graph.invert_bits(inner.flip, 1), graph.constant(0))
-        half = core(replace(inner, carry=carry.named("carry", "makes the inversion below an exact negation"))).named(
-            "half"
-        )
+        carry = carry.named("carry", "makes the inversion below an exact negation")
+        half = core(replace(inner, carry=carry)).named("half")
         mirrored = graph.select(inner.flip, graph.invert(half), half).named("mirrored", "f(-x) mirrors f(x)")
         return graph.add(mirrored, graph.constant(centre)).named("centred")
 

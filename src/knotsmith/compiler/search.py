@@ -79,15 +79,25 @@ class _Entry:
     problem: Problem
     name: str
     walk: Exploration
-    overhead: float
+    overhead: float  # of the reductions
+    slowdown: float
 
     @property
     def cost(self) -> float:
-        return self.walk.cost + self.overhead
+        return (self.walk.cost + self.overhead) * self.slowdown
 
 
 def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
     """Circuits for the corridor, the best first. None has been checked yet."""
+    found = _searched(corridor, job, advance)
+    if job.device.wants_speed:
+        # The smallest designs set the limit on area, and are sometimes the fastest too.
+        found += _searched(corridor, replace(job, device=replace(job.device, wants_speed=False)), advance)
+    limit = _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 20
+    return sorted(found, key=lambda candidate: (candidate.cost > limit, merit(candidate, job.device)))
+
+
+def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
     # Wide inputs make every trial dearer and every array larger.
     thrift = 1 + max(job.input.bits - 16, 0) / 2
     (_, opening), *later = job.effort.rounds
@@ -99,7 +109,7 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
         for name in _worth_trying(job, problem):
             walk = (ARCHITECTURES | PLAIN)[name](problem.corridor, job.device, job.effort.polish)
             walk.advance(opening)
-            entries.append(_Entry(problem, name, walk, overhead))
+            entries.append(_Entry(problem, name, walk, overhead, 1.5 ** (len(problem.steps) * job.device.wants_speed)))
         entries = _best(entries, later[0][0] if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
     leaders = entries
@@ -117,8 +127,7 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
             cores = entry.walk.cores(max(int(job.effort.finalists / thrift), 1) if close else 1)
             found += [candidate for core in cores for candidate in _finished(entry.problem, core, job)]
             advance()
-    limit = _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 20
-    return sorted(found, key=lambda candidate: (candidate.cost > limit, merit(candidate, job.device)))
+    return found
 
 
 def _worth_trying(job: Job, problem: Problem) -> list[str]:

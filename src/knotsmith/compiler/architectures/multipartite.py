@@ -43,13 +43,14 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
         tables = _solve(low, high, ideal, point, corridor.direction, corridor.folded)
         if tables is None:
             return None
-        parts = Parts(float)
+        parts, slowest = Parts(float), 0.0
         for index, words in enumerate(tables):
-            width, level = width_of(int(words.min()), int(words.max())), parts["level"]
+            width = width_of(int(words.min()), int(words.max()))
             add_unseen_table(parts, words.size, [width], device, corridor.folded, spread=0.8)
-            parts["level"] = level + 1.3 if index else parts["level"]
+            slowest = max(slowest, parts.pop("level", 0))
             parts["sum"] += width * (index < len(tables) - 1)
             parts["operation"] += 4 * (index > 0)
+        parts["level"] = slowest + 1.3 * (len(tables) - 1)
         parts["choice"] += corridor.bits * corridor.folded
         summary = f"tables of {' + '.join(f'{words.size:,}' for words in tables)} words"
         core = Core("multipartite", summary, partial(_build, point, tables))

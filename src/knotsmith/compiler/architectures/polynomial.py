@@ -4,11 +4,11 @@ Segments have power-of-two sizes. A shifter lines up the low bits of the offset 
 which lets long, flat segments and short, steep ones share the same few multiplier rows.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Point(NamedTuple):
 
 
 def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Point]:
-    """`plain` asks for the textbook design: equal segments and whole multipliers."""
+    """`plain` asks for the textbook design: the fewest equal segments, and whole multipliers that take all of t."""
     space = _Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
     return Walk(space.starts(), space.attempt, space.spent)
 
@@ -108,24 +108,27 @@ class _Space:
         sloped = sloped if len(sloped) else found
         sizes = np.sort(sloped[:, SIZE])
         least, greatest = int(sizes[0]), int(sizes[-1])
-        if self.uniform or not self.booth:
-            least = greatest = int(sizes[len(sizes) // 8])
-            self.room = min(self.room + (2 << (bits - least)), MAX_SEGMENTS)
+        spans = [(least, greatest)]
+        if self.uniform:
+            spans = [(size, size) for size in range(least, max(least - 3, -1), -1)]
+        elif not self.booth:
+            # A whole multiplier needs no shifter. A line does not mind a short segment's t starting anywhere.
+            spans = [(greatest if self.degree == 1 else int(sizes[len(sizes) // 8]),) * 2]
         heights = np.abs(sloped[:, COEFFICIENTS + 1 :]).max(axis=0) >> 6
-        for extra in (0, 1, 2, 4, 8, 12):
+        for (least, greatest), extra in itertools.product(spans, (0, 1, 2, 4, 8, 12)):
+            self.room = min(self.room + (2 << (bits - greatest)) * (extra == 0 and not self.booth), MAX_SEGMENTS)
             products = []
             for k, height in enumerate(heights.tolist()):
                 digits = min(height.bit_length() + 2 - k + extra, _MAX_DIGITS)
-                exact = digits > greatest
-                digits = greatest + folded if exact else digits
-                products.append(
-                    Product(max(digits, 1), int(exact and folded), 3 - k + extra - unit, 0, 1 - k + extra - unit)
-                )
+                exact = digits > greatest or self.uniform
+                digits = max(greatest + folded if exact else digits, 1)
+                rounded = int(exact and folded and digits > 1)
+                products.append(Product(digits, rounded, 3 - k + extra - unit, 0, 1 - k + extra - unit))
             yield Point(least, greatest, _NO_LIMIT, 2 + extra - unit, tuple(products))
 
     def attempt(self, point: Point) -> Trial[Point] | None:
         found = self.fit(point, _TRIES, self.checked, self.room)
-        if found is None:
+        if found is None or (self.uniform and found[:, SIZE].min() < point.least):
             return None
         found[:, COEFFICIENTS] = np.clip(0, found[:, COEFFICIENTS], found[:, MOST])
         cost = self.estimate(point, found)
@@ -147,8 +150,7 @@ class _Space:
         # Shorter segments rise less, so they need fewer digits.
         shorter = {at.digits: -1 for at in places}
         steps += [{least: -1, greatest: -1}, {least: -1, greatest: -1, **shorter}]
-        if not self.uniform:
-            steps += [{greatest: -1}, {least: 1}, {greatest: -1, **shorter}]
+        steps += [{greatest: -1}, {least: 1}, {greatest: -1, **shorter}]
         steps += [{place: -change for place, change in step.items()} for step in steps]
         highest = width_of(0, int(np.abs(found[:, COEFFICIENTS + 1]).max())) - point.products[0].resolution
         steps += [{rise: highest - 1 - point.rise}, {rise: _NO_LIMIT - point.rise}]
@@ -159,7 +161,10 @@ class _Space:
             # With no rounding before the last addition, a processor saves a shift.
             outer, exact = places[0], self.datapath(point).fractions()[1][2] + point.products[0].digits
             steps += [{resolution: exact - point.resolution, outer.guard: exact - point.products[0].guard}]
-        for moves in (*zip(steps), *combinations(steps, 2)):
+        if self.uniform:
+            precisions = {resolution, *(place for at in places for place in (at.guard, at.resolution))}
+            steps = [step for step in steps if step.keys() <= precisions]
+        for moves in (*zip(steps), *itertools.combinations(steps, 2)):
             moved = flat.copy()
             for place, change in (item for move in moves for item in move.items()):
                 moved[place] += change
@@ -222,6 +227,7 @@ class _Space:
         starts, sizes = np.unique(sets[:, START]), np.unique(sets[:, SIZE])
         lengths = " to ".join(f"{1 << size:,}" for size in sorted({int(sizes[0]), int(sizes[-1])}))
         summary = f"{len(starts):,} segments of {lengths} codes" if len(starts) > 1 else "1 segment"
+        summary += "" if sets[:, COEFFICIENTS + 1 :].any() else ", all flat"
         extra = self.corridor.bits - int(sizes[0]) - (len(starts) - 1).bit_length()
         build = partial(_build, self.datapath(point), point, sets, 0 if fixed else self.polish)
         if extra <= _SLACK_BITS or self.uniform:
