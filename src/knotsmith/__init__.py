@@ -1,6 +1,7 @@
 """Learn an activation function, then compile it to small, verified hardware."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,16 +42,23 @@ _HOMES = {
     "load_run": "training.run",
     "runtime_table": "runtimes",
 }
-__all__ = list(_HOMES)
+_EXTRAS = {"nn": "torch", "SplineClassifier": "sklearn", "SplineRegressor": "sklearn"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "nn":
-        return import_module("knotsmith.nn")
-    if name not in _HOMES:
+    if name == "__all__":
+        return __dir__()
+    if name not in (*_HOMES, "nn"):
         raise AttributeError(f"module 'knotsmith' has no attribute {name!r}")
-    return getattr(import_module(f"knotsmith.{_HOMES[name]}"), name)
+    try:
+        module = import_module(f"knotsmith.{_HOMES.get(name, name)}")
+    except ModuleNotFoundError as error:
+        if error.name in _EXTRAS.values():
+            error.add_note(f"knotsmith.{name} needs the torch extra. Run: pip install torch scikit-learn")
+        raise
+    return module if name == "nn" else getattr(module, name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "nn"]
+    """Only what can be imported, so that `help` and `import *` work without the extra."""
+    return [name for name in (*_HOMES, "nn") if name not in _EXTRAS or all(map(find_spec, _EXTRAS.values()))]

@@ -63,3 +63,10 @@ def test_hardware_users_need_no_torch(tmp_path):
     train = python(WITHOUT_TORCH, "train", "data.csv", "--target", "b", folder=tmp_path)
     assert train.returncode == 1
     assert train.stderr.endswith("pip install '.[torch]'\n")
+
+
+def test_the_library_lists_what_works_without_torch_and_says_what_to_install():
+    hide = "import sys; sys.modules['torch'] = None"
+    done = python(f"{hide}; from knotsmith import *; import knotsmith; help(knotsmith); knotsmith.nn")
+    assert "class Design" in done.stdout
+    assert done.stderr.endswith("knotsmith.nn needs the torch extra. Run: pip install torch scikit-learn\n")
