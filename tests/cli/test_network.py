@@ -44,4 +44,7 @@ def test_the_search_on_a_classifier_with_a_standard_activation(command, frame):
     design = ks.NetworkDesign.load("build")
     labels = np.array(design.output_names)[design(raw(frame)).argmax(axis=1)]
     assert np.mean(labels == "band=" + frame["band"]) > 0.9
+    assert "bands: 3-3-2 network" in (shown := design._repr_html_())
+    assert "<svg" in shown
+    assert "--device applies to one function" in command("compile", "run", "--device", "cpu").error
     assert "from 2 to 16" in command("compile", "run", "--bits", 40).error

@@ -1,16 +1,22 @@
-"""`knotsmith compile`: one function, or a whole run by way of `cli.network`."""
+"""`knotsmith compile`: one function, or a whole trained network."""
 
 import os
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from knotsmith.cli.network import compile_run
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
+from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError
+from knotsmith.core.progress import progress
+
+if TYPE_CHECKING:
+    from knotsmith.compiler import Design
+    from knotsmith.network import NetworkDesign
 
 
 @Parameter(name="*", group="One function")
@@ -45,6 +51,7 @@ class FunctionOptions:
 
 
 _DEFAULTS = FunctionOptions()
+_ESTIMATE = "About {lut4:,} LUT4s and {clock_mhz} MHz on an iCE40 HX, by estimate."
 Network = Parameter(group="A whole network")
 
 
@@ -91,30 +98,59 @@ def compile(
     json
         Print one JSON object.
     """
-    if activation is None and function == _DEFAULTS and _is_run(target):
-        checks: dict[str, Any] = {"verify": verify, "synthesize": synthesize, "force": force, "as_json": json}
-        return compile_run(Path(target), out=out, name=name, bits=bits, max_loss=max_loss, stages=stages, **checks)
-    if bits is not None or max_loss is not None:
-        raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
     reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
-    source = read_target(target, **reading)
-    if function.output is None or (function.input is None) == (function.words is None):
-        raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
-
-    from knotsmith import compiler
-
-    design = compiler.compile(source, name=name, stages=stages, **asdict(function))
-    design = replace(design, command=design.request.command(target, **reading))
+    design: Design | NetworkDesign
+    estimate = None
+    if activation is None and _is_run(target):
+        design = _network(target, asdict(function) | reading, name, stages, bits, max_loss)
+        options = {"name": name, "bits": bits, "max_loss": max_loss, "stages": stages or None, "out": out}
+        options |= {"verify": verify or None, "synthesize": synthesize or None}
+        write = partial(design.write, command=command_line(["compile", Path(target)], options))
+        with progress("Building the circuit"):
+            estimate = _ESTIMATE.format(**design.estimates)
+    elif bits is None and max_loss is None:
+        design = _function(target, function, reading, name, stages)
+        write = partial(design.write)
+    else:
+        raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
     verification = design.verify() if verify else None
     synthesis = design.synthesize() if synthesize else None
-    design.write(out, overwrite=force, verification=verification, synthesis=synthesis)
+    write(out, overwrite=force, verification=verification, synthesis=synthesis)
     written = f"Wrote {out / design.name}.v, .vhd, .c and .h, test benches, and {out / 'report.html'}."
     checks = {
         "verification": None if verification is None else asdict(verification),
         "synthesis": synthesis and synthesis.fields(),
     }
-    text = "\n".join(str(line) for line in (design, verification, synthesis, written) if line is not None)
+    text = "\n".join(str(line) for line in (design, verification, synthesis or estimate, written) if line is not None)
     show(text, design.fields() | checks | {"out": str(out)}, as_json=json)
+
+
+def _function(
+    target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int
+) -> "Design":
+    source = read_target(target, **reading)
+    if options.output is None or (options.input is None) == (options.words is None):
+        raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
+
+    from knotsmith import compiler
+
+    design = compiler.compile(source, name=name, stages=stages, **asdict(options))
+    return replace(design, command=design.request.command(target, **reading))
+
+
+def _network(
+    folder: str, others: dict[str, Any], name: str | None, stages: int, bits: int | None, max_loss: float | None
+) -> "NetworkDesign":
+    """`others` are the options that only a function takes."""
+    if given := [option for option, value in others.items() if value != getattr(_DEFAULTS, option, None)]:
+        raise InputError(
+            f"--{given[0]} applies to one function, and {folder} is a trained run. Pick a curve with --activation, "
+            "such as 0:0, or leave the option out for the whole network, as Verilog, VHDL and C."
+        )
+    from knotsmith.training.hardware import compile_run
+    from knotsmith.training.run import load_run
+
+    return compile_run(load_run(folder), bits, max_loss=max_loss, stages=stages, name=name or "network")
 
 
 def _is_run(word: str) -> bool:

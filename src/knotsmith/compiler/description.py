@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from html import escape
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -176,9 +175,8 @@ class Description:
             breakpoints=marks[(x[0] <= marks) & (marks <= x[-1])],
         )
 
-    def card(self) -> str:
-        """For a notebook."""
-        return "".join(f"<p>{escape(line)}</p>" for line in str(self).splitlines()) + report.to_svg(self.plot())
+    def _repr_html_(self) -> str:
+        return report.card(str(self), report.to_svg(self.plot()))
 
     def page(self, circuit: Circuit, verification: Verification | None, synthesis: Synthesis | None) -> str:
         best, unit = self.candidates[0], self.request.priced.unit

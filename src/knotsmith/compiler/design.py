@@ -141,8 +141,5 @@ class Design(description.Description):
             to_json("design", FORMAT_VERSION, design.fields())  # Meets a missing winner, and a figure that overflows.
             return design
 
-    def _repr_html_(self) -> str:
-        return self.card()
-
     def __repr__(self) -> str:
         return f"<Design {self.header()[0]}>"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith import emit, tools
+from knotsmith import emit, report, tools
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import MAX_STAGES, pipeline
 from knotsmith.circuit.timing import delay
@@ -25,6 +25,7 @@ from knotsmith.emit.netlist import offsets
 from knotsmith.emit.vhdl import vhdl
 from knotsmith.network.c import c_files
 from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.page import curves, network_page
 from knotsmith.network.quantize import encode
 
 FORMAT_VERSION = 1
@@ -90,6 +91,12 @@ class NetworkDesign:
 
     def __repr__(self) -> str:
         return f"<NetworkDesign {self.summary}. {self.scores}>"
+
+    def __str__(self) -> str:
+        return f"{self.summary}.\n{self.scores}"
+
+    def _repr_html_(self) -> str:
+        return report.card(str(self), curves(self))
 
     @property
     def summary(self) -> str:
@@ -179,8 +186,6 @@ class NetworkDesign:
         synthesis: tools.Synthesis | None = None,
     ) -> Path:
         """Sources, test benches, design.json and report.html, which shows `verification` and `synthesis` if given."""
-        from knotsmith.network.page import network_page
-
         with progress(f"Building {self.name}'s circuit"):
             body = self.fields() | {"layers": self.network.to_fields(), "examples": self.examples.tolist()}
             files = self.sources() | bench_files(self.circuit, self.name, self.test_codes())

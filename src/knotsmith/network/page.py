@@ -45,7 +45,7 @@ def network_page(
     sections = [
         report.Section("Accuracy", [*accuracy, *_trials(design)]),
         report.Section("Hardware", hardware),
-        *_curves(design),
+        *_activations(curves(design)),
         report.Section("Ports", [_ports(design)]),
     ]
     tone: Literal["good", "caution"] = "caution" if scores.deviation_in_range > 0.1 else "good"
@@ -72,10 +72,11 @@ def _layers(design: "NetworkDesign") -> report.Table:
     return report.Table(header, rows, "A signed digit costs one adder at most; common terms are shared.")
 
 
-def _curves(design: "NetworkDesign") -> list[report.Section]:
+def curves(design: "NetworkDesign") -> str:
+    """The activations as an SVG picture; empty if there are none."""
     layers = [(depth, layer) for depth, layer in enumerate(design.network.layers) if layer.units][:_MAX_PANELS]
     if not layers:
-        return []
+        return ""
     with report.canvas(columns=len(layers), height=3) as (figure, panels):
         for axes, (depth, layer) in zip(panels, layers, strict=True):
             for unit in layer.units[:_MAX_CURVES]:
@@ -83,8 +84,12 @@ def _curves(design: "NetworkDesign") -> list[report.Section]:
                 codes = source.codes()[:: 1 << max(source.bits - 8, 0)]
                 axes.plot(source.decode(codes), result.decode(evaluate(unit, codes[:, None])), linewidth=0.8, alpha=0.8)
             axes.set(title=f"Layer {depth}", xlabel="weighted sum")
+    return report.to_svg(figure)
+
+
+def _activations(picture: str) -> list[report.Section]:
     caption = "What each neuron's circuit computes, over its calibrated range. Beyond either end it holds its value."
-    return [report.Section("Activations", [report.Picture(report.to_svg(figure), caption)])]
+    return [report.Section("Activations", [report.Picture(picture, caption)])] if picture else []
 
 
 def _ports(design: "NetworkDesign") -> report.Table:

@@ -1,7 +1,7 @@
 """One page design and one figure style, from which each feature builds its own report."""
 
 from knotsmith.report.figures import BAND, COLORS, canvas, decimate, error_figure, to_png, to_svg
-from knotsmith.report.page import Code, Facts, Picture, Section, Table, page
+from knotsmith.report.page import Code, Facts, Picture, Section, Table, card, page
 
 __all__ = [
     "BAND",
@@ -12,6 +12,7 @@ __all__ = [
     "Section",
     "Table",
     "canvas",
+    "card",
     "decimate",
     "error_figure",
     "page",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from html import escape
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal
 
@@ -114,3 +115,8 @@ def _template() -> "Template":
         "kind": lambda block: type(block).__name__,
     }
     return environment.get_template("page.html", globals={"stamp": STAMP, "max_rows": MAX_ROWS})
+
+
+def card(text: str, svg: str) -> str:
+    """For a notebook: a paragraph for each line, then a picture."""
+    return "".join(f"<p>{escape(line)}</p>" for line in text.splitlines()) + svg
