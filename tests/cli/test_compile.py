@@ -23,9 +23,7 @@ def test_the_command_in_the_header_rebuilds_the_same_files(command):
 
 def test_a_spreadsheet_of_samples_compiles(command):
     Path("ntc.csv").write_text("Thermistor\n\nvolts;celsius\n0,25;90,5\n1;50\n2;20\n3,5;-15\n")
-    said = command("compile", "ntc.csv", "--input", "u8.6", "--output", "s10.2", "--device", "cpu").out
-    tables = re.findall(r"static const u?int(\d+)_t \w+\[(\d+)\]", Path("build/ntc_csv.c").read_text())
-    assert f"has {sum(int(bits) * int(words) for bits, words in tables) // 8:,} bytes" in said
+    assert command("compile", "ntc.csv", "--input", "u8.6", "--output", "s10.2", "--device", "cpu").status == 0
     assert ks.Design.load("build")([0, 3.9]).tolist() == [90.5, -15]
     assert ks.Design.load("build")([0.25, 1.5, 3.5]) == pytest.approx([90.5, 35, -15], abs=0.25)
 
@@ -67,3 +65,12 @@ def test_an_edited_file_survives(command):
     assert "--force" in command(*SIGMOID).error
     assert Path("build/sigmoid.v").read_text() == "// mine"
     assert command(*SIGMOID, "--force").status == 0
+
+
+def test_the_summary_counts_the_bytes_that_the_c_declares(command):
+    request = ("sqrt", "--input", "u12.0", "--output", "u16.9", "--device", "cpu", "--effort", "quick")
+    said = command("compile", *request, "--architecture", "linear", "--name", "root").out
+    declared = re.findall(r"static const u?int(\d+)_t \w+\[(\d+)\]", Path("build/root.c").read_text())
+    tables = [(int(bits), int(words)) for bits, words in declared]
+    assert any(words & (words - 1) for _, words in tables)  # one is shorter than its address can reach
+    assert f"has {sum(bits * words for bits, words in tables) // 8:,} bytes" in said

@@ -17,13 +17,13 @@ from knotsmith.circuit.pipeline import pipeline
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description
 from knotsmith.compiler.accuracy import Accuracy
-from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.description import Entry
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import reading, to_json, typed
+from knotsmith.emit.c import table_bytes
 from knotsmith.emit.memories import memories
 
 FORMAT_VERSION = 1
@@ -59,8 +59,7 @@ class Design(description.Description):
         """The description, then what only the graph tells: the memory that the C takes, or the clock rate."""
         lines = [super().__str__()]
         if self.request.device == "cpu":
-            size = parts_of(self.circuit, self.request.priced)["byte"]
-            lines.append(f"The C has {size:,.0f} bytes of constant tables.")
+            lines.append(f"The C has {table_bytes(self.circuit):,} bytes of constant tables.")
         elif self.request.stages:
             rate = 1000 / delay(self.pipelined)
             lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")

@@ -70,9 +70,23 @@ def c_array(name: str, values: Ints) -> Iterator[str]:
     yield "};"
 
 
+def table_bytes(circuit: Circuit) -> int:
+    """The size of the constant arrays in the C."""
+    tables = [_reachable(node) for node in circuit.nodes if node.op is Op.TABLE]
+    return sum(len(words) * _bits(storage_type(int(words.min()), int(words.max()))) // 8 for words in tables)
+
+
+def _reachable(table: Node) -> Ints:
+    return words_of(table)[: table.args[0].high + 1]
+
+
+def _bits(kind: str) -> int:
+    return int(kind.strip("uint_"))
+
+
 def saturated(text: str, low: int, high: int, kind: str) -> str:
     """`text`, of type `kind`, held to the range. Compilers warn of a test that the type makes needless."""
-    bits = int(kind.strip("uint_"))
+    bits = _bits(kind)
     least = 0 if kind[0] == "u" else -(1 << (bits - 1))
     sides = [("<", low)] * (low > least) + [(">", high)] * (high < least + (1 << bits) - 1)
     return "".join(f"{text} {test} {end} ? {end} : " for test, end in sides) + text
@@ -139,7 +153,7 @@ class _Body:
             return str(node.low), 0
         if node.op is Op.TABLE:
             table = self.net.fresh(f"{self.names[node]}_table")
-            self.tables += c_array(table, words_of(node)[: node.args[0].high + 1])
+            self.tables += c_array(table, _reachable(node))
             return f"{table}[{terms[0].text}]", 0
         if node.op is Op.SLICE:
             return _slice(node, terms[0], bits)
