@@ -6,7 +6,7 @@ python examples/demo.py FOLDER
 import sys
 from pathlib import Path
 
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_digits
 
 import knotsmith as ks
 from knotsmith.cli import main
@@ -21,8 +21,8 @@ def knotsmith(*words: object) -> None:
 
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "demo")
-table, run, build = folder / "diabetes.csv", folder / "run", folder / "build"
-write_file(table, load_diabetes(as_frame=True, scaled=False).frame.to_csv(index=False))
+table, run, build = folder / "digits.csv", folder / "run", folder / "build"
+write_file(table, load_digits(as_frame=True).frame.to_csv(index=False))
 
 knotsmith("train", table, "--target", "target", "--out", run, "--force")
 formats = ("--input", "s12.8", "--output", "s12.8")
