@@ -37,7 +37,8 @@ class Device:
         return self.cost(parts) * ((parts["level"] + 1) ** 3 if self.wants_speed else 1)
 
 
-# The first three are least-squares fits to Yosys: `benchmarks/calibrate.py` prints them.
+# Rounded from least-squares fits to Yosys; `benchmarks/calibrate.py` checks them. Sums and multiples always come
+# together, so the fit cannot tell them apart, and for look-up tables they keep their known price of 1.
 _LUT4 = {"sum": 1, "multiple": 1, "row": 1, "choice": 0.55, "compare": 0.2, "product": 1.75}
 _LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65}
 _LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "product": 1.4}
