@@ -119,7 +119,7 @@ class Reference:
 
     def _sharpen(self, index: int) -> None:
         """Replace a float value that cancelled or overflowed."""
-        least, most = self.output.min_code - 1, self.output.max_code + 1
+        least, most = self.output.min_code - 2, self.output.max_code + 2  # far enough out to count as saturated
         for precision in _PRECISIONS:
             if ends := self._enclose(index, precision):
                 low, high = (min(max(end, least), most) for end in ends)
