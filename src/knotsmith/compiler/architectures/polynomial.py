@@ -227,7 +227,8 @@ class _Space:
         starts, sizes = np.unique(sets[:, START]), np.unique(sets[:, SIZE])
         lengths = " to ".join(f"{1 << size:,}" for size in sorted({int(sizes[0]), int(sizes[-1])}))
         summary = f"{len(starts):,} segments of {lengths} codes" if len(starts) > 1 else "1 segment"
-        summary += "" if sets[:, COEFFICIENTS + 1 :].any() else ", all flat"
+        degree = int(np.flatnonzero(sets[:, COEFFICIENTS:].any(axis=0)).max(initial=0))
+        summary += f", none above degree {degree}" * (degree < self.degree)
         extra = self.corridor.bits - int(sizes[0]) - (len(starts) - 1).bit_length()
         build = partial(_build, self.datapath(point), point, sets, 0 if fixed else self.polish)
         if extra <= _SLACK_BITS or self.uniform:
