@@ -31,6 +31,7 @@ FUNCTIONS = {
     "clipped": (np.exp, "s9.6", "u8.4"),
     "clipped inside the range": (lambda x: np.clip(0.7 * x, -0.4, 1.3), "s9.6", "s9.7"),
     "off-centre window": (lambda x: expit(9 * (x - 2.1)), "s9.6", "u7.7"),
+    "flat on both sides of a carry": (lambda x: np.logaddexp(0, x), "s5.4", "s4.4"),
     "unsigned": (np.sqrt, "u9.6", "u9.7"),
     "unsigned and symmetric": (lambda x: np.cos(np.pi * x), "u9.9", "s9.7"),
     "no symmetry": (WAVY, "s9.6", "s9.6"),

@@ -215,8 +215,10 @@ class Description:
     def _trade_off(self) -> str:
         with report.canvas(height=3) as (figure, (axes,)):
             for architecture in dict.fromkeys(entry.architecture for entry in self.candidates):
-                points = [(e.cost, e.delay_ns) for e in self.candidates if e.architecture == architecture]
-                axes.scatter(*zip(*points, strict=True), s=22, label=architecture)
+                group = [entry for entry in self.candidates if entry.architecture == architecture]
+                axes.scatter(
+                    [entry.cost for entry in group], [entry.delay_ns for entry in group], s=22, label=architecture
+                )
             best = self.candidates[0]
             axes.scatter(best.cost, best.delay_ns, s=140, facecolors="none", edgecolors="black", label="chosen")
             axes.set(xlabel=f"estimated {self.request.priced.unit}", ylabel="estimated delay (ns)", xlim=0, ylim=0)

@@ -43,7 +43,7 @@ def finite(domain: Domain, input: Format) -> Domain:
 def covers_some(domain: Domain, input: Format) -> bool:
     """Whether some codes lie in the range, and some outside."""
     x = input.decode(input.codes())
-    return 0 < np.count_nonzero((domain[0] <= x) & (x <= domain[1])) < len(x)
+    return 0 < int(np.count_nonzero((domain[0] <= x) & (x <= domain[1]))) < len(x)
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ def _rungs(slack: Slack, reference: Reference) -> Iterator[Slack]:
 def _measured(found: list[Candidate], request: Request, job: Job, advance: Callable[[], None]) -> list[Candidate]:
     """Synthesise the leaders, and rank them by their real counts."""
     family, figure = _FAMILIES[request.device]
-    leaders = []
+    leaders: list[Candidate] = []
     for candidate in found[:_SYNTHESISED]:
         if candidate.cost <= 1.3 * found[0].cost + 10 or not leaders:
             counts = synthesize(tighten(candidate.circuit), request.name, families=family, timing=False)

@@ -45,7 +45,7 @@ def problems(corridor: Corridor, output: Format, *, always_fold: bool = False) -
     for outer in (_saturate(whole, output), whole):
         for rest in (_subtract_ramp(outer, output), outer) if outer else ():
             folded = rest and _fold(rest)
-            exact = folded and folded.corridor.bits < _MAX_MAGNITUDE_BITS and _take_magnitude(folded)
+            exact = _take_magnitude(folded) if folded and folded.corridor.bits < _MAX_MAGNITUDE_BITS else None
             for half in filter(None, (folded, exact, None if folded and always_fold else rest)):
                 yield from filter(None, (_cut_tails(half), half))
 
@@ -61,7 +61,7 @@ def _saturate(problem: Problem, output: Format) -> Problem | None:
         edges = np.flatnonzero(np.diff(distance == 0))[:64, None]
         near, far = (distance[np.clip(edges + np.array([-k, k + 1]), 0, len(distance) - 1)] for k in (reach, 2 * reach))
         steady = (near.max(axis=1) >= 2) & (far.max(axis=1) <= 3 * near.max(axis=1))
-        plateau = np.count_nonzero(distance == 0)
+        plateau = int(np.count_nonzero(distance == 0))
         return plateau > 2 and bool((steady & (near.max(axis=1) * plateau >= 12 * reach)).any())
 
     above, below = has_kink(np.maximum(ceiling - high, 0)), has_kink(np.maximum(low - floor, 0))
@@ -263,11 +263,12 @@ def _cut_tails(problem: Problem) -> Problem | None:
 
     def replace_output(operand: Operand, core: Build) -> Node:
         ahead, past = outside(operand)
-        inside = graph.select(
-            ahead, graph.constant(roundest(*before)), core(replace(operand, bits=bits, signed=signed))
+        first, last = (
+            graph.select(operand.carry, graph.constant(value + 1), graph.constant(value))
+            for value in (roundest(*before), roundest(*after))
         )
-        flat = graph.select(operand.carry, graph.constant(roundest(*after) + 1), graph.constant(roundest(*after)))
-        return graph.select(past, flat, inside).named("with_tails")
+        inside = core(replace(operand, bits=bits, signed=signed))
+        return graph.select(past, last, graph.select(ahead, first, inside)).named("with_tails")
 
     # Where the window's own ends are flat for a while, steering its top bits there is cheaper.
     spare = min(head - start if start else count, stop - tail if stop < count else count, 1 << (bits - 1))

@@ -122,7 +122,7 @@ class Reference:
         least, most = self.output.min_code - 2, self.output.max_code + 2  # far enough out to count as saturated
         for precision in _PRECISIONS:
             if ends := self._enclose(index, precision):
-                low, high = (min(max(end, least), most) for end in ends)
+                low, high = _clipped(ends, least, most)
                 if high - low < 1e-9:
                     self.values[index], self.doubt[index] = float(low), float(high - low) + abs(low) * 2.0**-51
                     return
@@ -135,7 +135,7 @@ class Reference:
         widest = None
         for precision in _PRECISIONS:
             if ends := self._enclose(index, precision):
-                values = [Fraction(min(max(end, least), most)) for end in ends]
+                values = _clipped(ends, least, most)
                 reach = [Fraction(slack.ulps) + Fraction(slack.relative) * abs(value - zero) for value in values]
                 lows = {max(math.ceil(value - far), least) for value, far in zip(values, reach, strict=True)}
                 highs = {min(math.floor(value + far), most) for value, far in zip(values, reach, strict=True)}
@@ -150,6 +150,10 @@ def _within(values: Floats, reach: Floats, output: Format) -> tuple[Ints, Ints]:
     whole = np.rint(values)
     low, high = whole + np.ceil(values - whole - reach), whole + np.floor(values - whole + reach)
     return np.fmax(low, output.min_code).astype(np.int64), np.fmin(high, output.max_code).astype(np.int64)
+
+
+def _clipped(ends: tuple[Fraction, Fraction], least: int, most: int) -> list[Fraction]:
+    return [min(max(end, Fraction(least)), Fraction(most)) for end in ends]
 
 
 def _fraction(exact: object) -> Fraction:

@@ -139,7 +139,7 @@ def _search(
         radius[k] = min(int(margin / step + 1.5), tries)
         total *= 2 * radius[k] + 1
     while total > tries and radius.max() > 1:
-        k = np.argmax(radius)
+        k = int(np.argmax(radius))
         total = total // (2 * radius[k] + 1) * (2 * (radius[k] * 2 // 3) + 1)
         radius[k] = radius[k] * 2 // 3
     wanted, fits = np.empty(MAX_DEGREE + 1), 0

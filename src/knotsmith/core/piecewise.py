@@ -46,7 +46,7 @@ class PiecewisePolynomial:
     @property
     def domain(self) -> tuple[float, float]:
         """Where the curve is defined: infinite on a side that has a tail."""
-        left, right = np.isfinite(self.tails).all(axis=1)
+        left, right = (np.isfinite(tail).all() for tail in self.tails)
         return -np.inf if left else float(self.breakpoints[0]), np.inf if right else float(self.breakpoints[-1])
 
     @cached_property

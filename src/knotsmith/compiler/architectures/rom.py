@@ -29,9 +29,9 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
             return None
         parts, words = Parts(float), _greedy(cells)
         # In logic, a table that seldom changes costs about as much as a short one.
-        length = len(words) if device.has_multiplier else min(len(words), 3 * np.count_nonzero(np.diff(words)) + 1)
+        length = len(words) if device.has_multiplier else min(len(words), 3 * int(np.count_nonzero(np.diff(words))) + 1)
         add_unseen_table(
-            parts, int(length), [width_of(int(words.min()), int(words.max()))], device, corridor.folded, spread=0.6
+            parts, length, [width_of(int(words.min()), int(words.max()))], device, corridor.folded, spread=0.6
         )
         onward = [Point(point.dropped + 1)] if point.dropped < corridor.bits else []
         return Trial((device.score(parts) + 0.1) * (1 + cells.bits / 100), iter(onward), partial(finish, point), point)
