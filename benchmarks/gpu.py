@@ -51,6 +51,13 @@ def race(works):
     return [1e6 * statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def captured(work):
+    """`work` as a CUDA graph, which takes the host out of its time."""
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        work()
+    return graph.replay
+
+
 def measure(shape, dtype, with_plain, channels_last=False, **options):
     x, grad = (torch.randn(shape, device="cuda", dtype=dtype) for _ in range(2))
     if channels_last:
@@ -67,7 +74,9 @@ def measure(shape, dtype, with_plain, channels_last=False, **options):
         torch.autograd.grad(activation(x), inputs, grad)
 
     forwards = race([partial(activation, x) for activation, _ in entrants[:2]])
-    return forwards, race([partial(both, *entrant) for entrant in entrants])
+    eager = race([partial(both, *entrant) for entrant in entrants[:2]])
+    graphs = race([captured(partial(both, *entrant)) for entrant in entrants[:2]])
+    return [forwards, eager, graphs], race([partial(both, *entrants[2])])[0] if with_plain else None
 
 
 def main():
@@ -76,19 +85,15 @@ def main():
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("This benchmark needs an NVIDIA GPU and a CUDA build of PyTorch.")
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; microseconds a call, gradients recorded\n")
-    print("| input | dtype | GELU forward | Spline | ratio | GELU both passes | Spline | ratio | plain, compiled |")
-    print("|---|---|" + "--:|" * 7)
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; microseconds a call, Spline / GELU\n")
+    print("| input | dtype | forward | both passes | both, in a CUDA graph | plain, compiled |")
+    print("|---|---|" + "--:|" * 4)
     for shape, dtype, options in MAIN + MORE * arguments.more:
-        with_plain = (shape, dtype, options) in MAIN
-        (gelu, spline), (gelu_both, spline_both, *plain) = measure(shape, dtype, with_plain, **options)
+        pairs, plain = measure(shape, dtype, (shape, dtype, options) in MAIN, **options)
         label = ", ".join([str(shape), *(f"{name}={value}" for name, value in options.items())])
-        slower = f"{plain[0]:,.0f} ({plain[0] / spline_both:.0f}× Spline)" if plain else ""
-        print(
-            f"| {label} | {str(dtype).removeprefix('torch.')} | {gelu:.0f} | {spline:.0f} | {spline / gelu:.2f} "
-            f"| {gelu_both:.0f} | {spline_both:.0f} | {spline_both / gelu_both:.2f} | {slower} |",
-            flush=True,
-        )
+        times = " | ".join(f"{spline:,.0f} / {gelu:,.0f} = {spline / gelu:.2f}" for gelu, spline in pairs)
+        slower = f"{plain:,.0f} ({plain / pairs[1][1]:.0f}× Spline)" if plain else ""
+        print(f"| {label} | {str(dtype).removeprefix('torch.')} | {times} | {slower} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,15 @@ triton = pytest.importorskip("triton")
 CARDS = {80: Card(108, 164 * 1024), 90: Card(132, 228 * 1024)}
 LAST, FIRST = (16384, 4096, 1), (256, 64, 3136)
 BYTES = {"bf16": 2, "fp16": 2, "fp32": 4, "fp64": 8}
-# The interpreter spends most of its time on overflow checks that it then ignores.
+# The interpreter spends most of its time on overflow checks that it then ignores, and on patching the language
+# again at every call from one Triton function to another.
 INTERPRET = """
-import dataclasses, pytest
-from triton.runtime.interpreter import interpreter_builder as builder
+import dataclasses, functools, pytest
+from triton.runtime import interpreter
+builder = interpreter.interpreter_builder
 builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+prepare = functools.cache(lambda function: (interpreter._patch_lang(function.fn), function.rewrite())[1])
+interpreter.InterpretedFunction.__call__ = lambda function, *args, **options: prepare(function)(*args, **options)
 raise SystemExit(pytest.main())
 """
 
@@ -26,19 +30,20 @@ raise SystemExit(pytest.main())
 def test_the_contract_holds_under_the_interpreter():
     # Triton reads the switch as it is imported, hence a process of its own.
     files = [Path(__file__).with_name(name) for name in ("test_contract.py", "test_gpu_walks.py")]
-    command = [sys.executable, "-c", INTERPRET, "-q", "-k", "gpu", "-p", "no:cacheprovider", *files]
+    chosen = "gpu and not register_limits"  # those limits are the CPU's; the walks cross the GPU's own
+    command = [sys.executable, "-c", INTERPRET, "-q", "-k", chosen, "-p", "no:cacheprovider", *files]
     done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert int(done.stdout.splitlines()[-1].split(" passed")[0]) > 60
+    assert int(done.stdout.splitlines()[-1].split(" passed")[0]) > 55
 
 
-def build(program, capability, types, constants, warps):
+def build(program, capability, types, constants, warps, registers=None):
     signature = dict.fromkeys(program.arg_names, "i32") | types | dict.fromkeys(constants, "constexpr")
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind[0] == "*"}
     return triton.compile(
         triton.compiler.ASTSource(program, signature, constants, aligned),
         target=triton.backends.compiler.GPUTarget("cuda", capability, 32),
-        options={"num_warps": warps, "num_stages": 1, "enable_fp_fusion": True},
+        options={"num_warps": warps, "maxnreg": registers, "num_stages": 1, "enable_fp_fusion": True},
     )
 
 
@@ -50,7 +55,7 @@ def build_pass(capability, shape, dtype, backward, rows=22):
     types |= dict.fromkeys(["table", "sums", "scratch"], "*fp64" if dtype == "fp64" else "*fp32")
     absent = ["grad", "sums"] * (not backward) + ["scratch"] * (not plan.scratch_size)
     constants = dict.fromkeys(absent) | {"tile": plan.tile}
-    return build(spline_program, capability, types, constants, plan.tile.threads // 32)
+    return build(spline_program, capability, types, constants, plan.tile.threads // 32, plan.registers)
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(80, "fp32"), (90, "bf16")])
@@ -73,13 +78,12 @@ def test_the_unusual_programs_compile(shape, dtype, rows):
     assert build_pass(80, shape, dtype, True, rows).metadata.shared == 0
 
 
-@pytest.mark.parametrize("capability", CARDS)
-@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
-def test_the_product_compiles(capability, dtype):
+@pytest.mark.parametrize(("capability", "dtype", "spread"), [(80, "bf16", 1), (90, "fp32", 1), (90, "fp32", 32)])
+def test_the_product_compiles(capability, dtype, spread):
     from knotsmith.kernels.gpu_product import product_program
 
     types = {"values": f"*{dtype}", "base": "*fp64", "matrix": "*fp64", "out": f"*{dtype}"}
-    assert ".f64" in build(product_program, capability, types, {}, 4).asm["ptx"]
+    assert ".f64" in build(product_program, capability, types, {"REPEATS": 1, "SPREAD": spread}, 4).asm["ptx"]
 
 
 @pytest.mark.parametrize("backward", [False, True])

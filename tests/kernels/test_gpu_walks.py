@@ -109,6 +109,17 @@ def test_the_product_is_worked_in_float64(curves, depth, width, dtype):
     torch.testing.assert_close(product.double(), (base + values) @ matrix.T, **close)
 
 
+@pytest.mark.parametrize(("layers", "curves", "repeats"), [(1, 33, 1), (10, 9, 1), (2, 9, 7), (131, 2, 1), (7, 3, 31)])
+def test_the_product_adds_up_each_curves_parts(layers, curves, repeats):
+    torch.manual_seed(0)
+    values = torch.randn(layers, curves, repeats, 40, device=DEVICE)
+    matrix = torch.randn(40, 9, device=DEVICE, dtype=torch.float64)
+    out = matrix.new_empty(curves, 9)
+    launch = gpu.prepare_product(values.get_device(), values.shape, 9, matrix.stride(), values.dtype, out.dtype, None)
+    launch(values, None, matrix, out)
+    torch.testing.assert_close(out, values.double().sum((0, 2)) @ matrix, rtol=0, atol=1e-11)
+
+
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_the_kernels_serve_a_layer_from_control_points_to_their_gradient(layout):
     torch.manual_seed(0)

@@ -1,6 +1,7 @@
 """The layer as users run it on a GPU."""
 
 import copy
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -32,6 +33,40 @@ def test_the_gpu_agrees_with_the_cpu(shape, dtype):
         torch.testing.assert_close(ours.cpu(), theirs, rtol=tolerance, atol=tolerance * theirs.abs().max().item())
 
 
+@pytest.mark.parametrize(
+    ("shape", "groups", "view"),
+    [
+        pytest.param((2048, 24, 9, 9), 1, lambda x: x, id="one curve"),
+        pytest.param((20000, 24), 2, lambda x: x, id="few curves in many parts"),
+        pytest.param((40, 24, 3), 12, lambda x: x, id="short runs"),
+        pytest.param((5, 9, 9, 24), 24, lambda x: x.permute(0, 3, 1, 2), id="channels last"),
+        pytest.param((300, 48), 24, lambda x: x[:, ::2], id="gaps"),
+        pytest.param((7201,), 24, lambda x: x[1:].view(300, 24), id="off alignment"),
+        pytest.param((0, 24), 24, lambda x: x, id="empty"),
+    ],
+)
+@pytest.mark.parametrize("offloaded", [False, True])
+def test_any_layout_agrees_with_the_cpu_on_first_and_later_calls(shape, groups, view, offloaded):
+    layer = trained(24, groups=groups)
+    for _ in range(2):
+        x = torch.randn(shape)
+        with torch.autograd.graph.save_on_cpu(pin_memory=True) if offloaded else nullcontext():
+            results = passes(layer, view(x.cuda()))
+        for ours, theirs in zip(results, passes(copy.deepcopy(layer).cpu(), view(x)), strict=True):
+            torch.testing.assert_close(ours.cpu(), theirs, rtol=1e-4, atol=1e-4 * theirs.norm().item())
+
+
+def test_broadcast_and_second_gradients_agree_with_the_cpu():
+    def gradients(layer, x):
+        x = x.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(layer(x).sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum() + layer(x).sum(), [x, layer.offset])
+
+    layer, x = trained(24), torch.randn(300, 24)
+    expected = gradients(copy.deepcopy(layer).cpu(), x)
+    torch.testing.assert_close(gradients(layer, x.cuda()), expected, rtol=1e-3, atol=1e-3, check_device=False)
+
+
 def test_the_fused_kernels_run_and_nothing_waits_for_the_device():
     layer, x = trained(64), torch.randn(512, 64, device="cuda")
     expected = passes(layer, x)
@@ -46,7 +81,8 @@ def test_the_fused_kernels_run_and_nothing_waits_for_the_device():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         passes(layer, x)
         torch.cuda.synchronize()
-    assert sum("spline_program" in event.name for event in profile.events()) == 2
+    names = [event.name for event in profile.events()]
+    assert names.count("spline_program") == names.count("product_program") == 2
 
 
 def test_a_cuda_graph_replays_with_new_inputs_and_parameters():

@@ -42,7 +42,7 @@ class Plan(NamedTuple):
         if x.numel() == 0:
             return torch.empty_like(x)
         x = _dense(x)
-        y = self.kernels.forward(x.as_strided(*self._geometry(x, table)), table, self.cells)
+        y = self.kernels.forward(x.as_strided(*self.geometry(x, table)), table, self.cells)
         return y.as_strided_(x.shape, x.stride())  # in place, as autograd forbids changing a Function's view later
 
     def backward(self, grad: Tensor, x: Tensor, table: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,12 +52,12 @@ class Plan(NamedTuple):
         x = _dense(x)
         if grad.stride() != x.stride() or grad.dtype != x.dtype:
             grad = torch.empty_like(x).copy_(grad)
-        view = self._geometry(x, table)
+        view = self.geometry(x, table)
         grad_x, grad_table = self.kernels.backward(grad.as_strided(*view), x.as_strided(*view), table, self.cells)
         grad_points = self.kernels.multiply(grad_table.flatten(1), self.transposed, points.dtype)
         return grad_x.as_strided_(x.shape, x.stride()), grad_points
 
-    def _geometry(self, x: Tensor, table: Tensor) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    def geometry(self, x: Tensor, table: Tensor) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
         """The sizes and strides of (outer, curves, inner), in the order of a dense tensor's memory."""
         curves, size = table.shape[0], x.numel()
         inner = size if curves == 1 else x.stride(self.dim) * _group_size(x, curves, self.dim)
@@ -70,6 +70,26 @@ def plan_for(spec: Spec, points: int, device: torch.device) -> Plan:
     key = spec.basis, points, spec.order, cells.scale**spec.order
     matrices = _cpu_matrices(*key) if device.type == "cpu" else _device_matrices(*key, device)
     return Plan(device_kernels(device), cells, *matrices, spec.dim)
+
+
+_bound: dict[tuple[Any, ...], Any] = {}
+
+
+def cuda_plan_for(spec: Spec, x: Tensor, points: Tensor) -> Any:
+    """`plan_for`, bound to the layout of `x` where it can be: the host's work can outlast a GPU's on any tensor."""
+    key = spec, x.shape, x.stride(), x.dtype, x.get_device(), points.shape, points.dtype
+    if plan := _bound.get(key):
+        return plan
+    plan = plan_for(spec, points.shape[1], x.device)
+    if plan.kernels is not reference and x.numel() and _is_dense(x):
+        from knotsmith.kernels.gpu_eager import BoundPlan
+
+        bound = BoundPlan(plan, x, points)
+        plan = bound if bound.is_usual else plan
+    if len(_bound) >= 4096:
+        _bound.clear()
+    _bound[key] = plan
+    return plan
 
 
 @cache
@@ -105,9 +125,11 @@ def _device_matrices(basis: str, points: int, order: int, factor: float, device:
 
 def _dense(x: Tensor) -> Tensor:
     """`x` without gaps or overlaps, in the layout that a built-in activation gives its result."""
-    if x.is_contiguous() or x.stride() == torch.empty_like(x, device="meta").stride():
-        return x
-    return x.clone()
+    return x if x.is_contiguous() or _is_dense(x) else x.clone()
+
+
+def _is_dense(x: Tensor) -> bool:
+    return x.stride() == torch.empty_like(x, device="meta").stride()
 
 
 # The same in operators that every tracer and transform knows, and that autograd can differentiate.

@@ -1,6 +1,7 @@
 """The kernels for NVIDIA GPUs, to the contract in `reference`. Nothing here waits for the device."""
 
 import warnings
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from knotsmith.kernels.gpu_product import BLOCK, product_program
 from knotsmith.kernels.gpu_program import spline_program
 
 _INTERPRETER = Card(processors=1, shared_bytes=0)
+MOST_PARTS = 2048  # of one curve's gradient, past which one program is too few to add them up
 
 
 def usable(device: torch.device) -> bool:
@@ -34,56 +36,83 @@ def forward(x: Tensor, table: Tensor, cells: Cells) -> Tensor:
 
 def backward(grad: Tensor, x: Tensor, table: Tensor, cells: Cells) -> tuple[Tensor, Tensor]:
     grad_x, sums = _walk(x, grad, table, cells)
-    assert sums is not None
-    return grad_x, sums.sum((0, 2))
+    return grad_x, sums.sum((0, 2)).view_as(table)
 
 
 def multiply(values: Tensor, matrix: Tensor, dtype: torch.dtype, base: Tensor | None = None) -> Tensor:
     """`(base + values) @ matrix`, worked in float64 and rounded to `dtype`, in one launch instead of four."""
-    (curves, depth), width = values.shape, matrix.shape[1]
-    out = values.new_empty((curves, width), dtype=dtype)
+    out = values.new_empty((values.shape[0], matrix.shape[1]), dtype=dtype)
     if base is not None:
-        base = base.expand_as(values).contiguous() if base.shape != values.shape else base.contiguous()
-    arguments = values.contiguous(), base, matrix, out, curves, depth, width, *matrix.stride()
-    grid = -(-curves // BLOCK.value), -(-width // BLOCK.value), 1
-    key = values.dtype, None if base is None else base.dtype, matrix.dtype, dtype
-    _launch(product_program, key, values.get_device(), grid, 4, arguments)
+        base = base.expand_as(values).contiguous()
+    dtypes = values.dtype, dtype, None if base is None else base.dtype
+    launch = prepare_product(values.get_device(), values.shape, matrix.shape[1], matrix.stride(), *dtypes)
+    launch(values.contiguous(), base, matrix, out)
     return out
 
 
-def _walk(x: Tensor, grad: Tensor | None, table: Tensor, cells: Cells) -> tuple[Tensor, Tensor | None]:
-    device, shape, dtype = x.get_device(), x.shape, x.dtype
+def _walk(x: Tensor, grad: Tensor | None, table: Tensor, cells: Cells) -> tuple[Tensor, Any]:
     offsets = x.data_ptr() % 16, table.data_ptr() % 16, None if grad is None else grad.data_ptr() % 16
-    plan = _plan(device, shape, table.shape[1], dtype.itemsize, not any(offsets), grad is not None)
-    tile, width, length, strips, chunks, steps, scratch_size, sums_shape = plan
+    launch, plan = prepare_walk(x.get_device(), x.shape, table.shape[1], x.dtype, cells, offsets)
     out = torch.empty_like(x)
-    sums = None if grad is None else table.new_empty(sums_shape)
-    scratch = table.new_empty(scratch_size) if scratch_size else None
-    arguments = x, grad, out, table, sums, scratch, *cells, shape[1], shape[2], width, length, strips, steps, tile
-    key = tile, dtype, offsets, length >= 2**31, width >= 2**31, shape[2] >= 2**31
-    _launch(spline_program, key, device, (strips * chunks, 1, 1), tile.threads // 32, arguments)
+    sums = None if grad is None else table.new_empty(plan.sums_shape)
+    launch(x, grad, out, table, sums, table.new_empty(plan.scratch_size) if plan.scratch_size else None)
     return out, sums
 
 
+@dataclass(slots=True)
+class Launch:
+    """A program with all but its tensors fixed. Their dtypes and alignment must be the same at every call."""
+
+    program: Any
+    device: int  # -1 under the interpreter
+    grid: tuple[int, int, int]
+    warps: int
+    numbers: tuple[Any, ...]
+    registers: int | None = None  # the most that a thread may have
+    kernel: Any = None
+
+    def __call__(self, *tensors: Tensor | None) -> None:
+        kernel, device = self.kernel, self.device
+        if kernel is not None and device == torch._C._cuda_getDevice():
+            # As Inductor launches. Triton's own entry would work out anew which kernel to take, and check each address.
+            addresses = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
+            stream = torch._C._cuda_getCurrentRawStream(device)
+            kernel.run(
+                *self.grid, stream, kernel.function, kernel.packed_metadata, None, None, None, *addresses, *self.numbers
+            )
+            return
+        with torch.cuda.device(device):
+            options = {"num_warps": self.warps, "maxnreg": self.registers, "num_stages": 1, "enable_fp_fusion": True}
+            kernel = self.program[self.grid](*tensors, *self.numbers, **options)
+        self.kernel = kernel if device >= 0 else None
+
+
 @lru_cache(maxsize=4096)
-def _plan(device: int, shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool) -> Plan:
+def prepare_walk(
+    device: int, shape: tuple[int, ...], rows: int, dtype: torch.dtype, cells: Cells, offsets: tuple[int | None, ...]
+) -> tuple[Launch, Plan]:
+    """`offsets` are those of x, the table and the gradient, if there is one, from a multiple of 16 bytes."""
     card = _INTERPRETER
     if device >= 0:
         properties = torch.cuda.get_device_properties(device)
         card = Card(properties.multi_processor_count, properties.shared_memory_per_multiprocessor)
-    return plan_pass(shape, rows, itemsize, aligned, backward, card)
+    plan = plan_pass(shape, rows, dtype.itemsize, not any(offsets), offsets[2] is not None, card)
+    numbers = *cells, *shape[1:], plan.width, plan.length, plan.strips, plan.steps, plan.tile
+    grid = plan.strips * plan.chunks, 1, 1
+    return Launch(spline_program, device, grid, plan.tile.threads // 32, numbers, plan.registers), plan
 
 
-_compiled: dict[tuple[Any, ...], Any] = {}
+@lru_cache(maxsize=4096)
+def prepare_product(
+    device: int, shape: tuple[int, ...], width: int, strides: tuple[int, ...], *dtypes: torch.dtype | None
+) -> Launch:
+    """For values shaped (curves, depth), or (layers, curves, repeats, depth) to be summed to that.
 
-
-def _launch(program: Any, key: Any, device: int, grid: tuple[int, ...], warps: int, arguments: tuple[Any, ...]) -> None:
-    """`key` holds all that Triton specialises on. Its own entry works that out anew, which outlasts the launch."""
-    if device >= 0 and device != torch.cuda.current_device():
-        with torch.cuda.device(device):
-            return _launch(program, key, device, grid, warps, arguments)
-    if kernel := _compiled.get((device, key)):
-        return kernel[grid](*arguments)
-    kernel = program[grid](*arguments, num_warps=warps, num_stages=1, enable_fp_fusion=True)
-    if device >= 0:
-        _compiled[device, key] = kernel
+    `dtypes`, of the values, the result and the base, only keep launches apart.
+    """
+    layers, curves, repeats, depth = shape if len(shape) == 4 else (1, shape[0], 1, shape[1])
+    parts, block = layers * repeats, BLOCK.value
+    spread = 1 if parts == 1 else 4 if parts <= 16 else block
+    grid = triton.cdiv(curves * spread, block), triton.cdiv(width, block), 1
+    numbers = curves, depth, width, *strides, parts, repeats, spread
+    return Launch(product_program, device, grid, 4, numbers)

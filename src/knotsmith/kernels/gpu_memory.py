@@ -22,6 +22,12 @@ def reserve(scratch: tensor, ENTRIES: constexpr) -> tensor:
 
 
 @triton.jit
+def shift(base: tensor, entries: tensor) -> tensor:
+    """The address of another entry, from which an index then counts."""
+    return base + entries * (16 if base.dtype == tl.int32 else 4)
+
+
+@triton.jit
 def owner(base: tensor, thread: tensor) -> tensor:
     """Which thread holds each element. Triton lays tiles out as it likes, so on the chip the hardware is asked."""
     if base.dtype == tl.int32:

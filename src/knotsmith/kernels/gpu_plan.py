@@ -9,7 +9,7 @@ _ENTRY_BYTES = 16
 _MOST_SHARED_BYTES = 47 * 1024
 # A float32 bin that took many more elements than this would start to lose digits.
 _MOST_PER_BIN = 4096
-_FORWARD_PER_THREAD = 128
+_FORWARD_PER_THREAD = 64
 
 
 class Card(NamedTuple):
@@ -27,6 +27,7 @@ class Tile:
     unroll: int  # tiles in flight
     lanes: int  # threads side by side in a walk across; 0 for a walk along
     slots: int  # entries to a row in the program's copy of the table; 0 if it reads the table where it lies
+    ahead: int = 0  # rounds of tiles, past those in flight, that the L2 cache is asked for
     packed: bool = False  # one load fetches a table entry
     wide: bool = False  # offsets need 64 bits
 
@@ -39,7 +40,8 @@ class Plan(NamedTuple):
     chunks: int  # programs to a strip
     steps: int  # tiles to a program
     scratch_size: int  # numbers in global memory for all programs' own use; 0 if shared memory serves
-    sums_shape: tuple[int, ...]  # (layers, curves, repeats, rows, 4): the backward pass's partial sums
+    sums_shape: tuple[int, ...]  # (layers, curves, repeats, rows * 4): the backward pass's partial sums
+    registers: int | None  # the most that a thread may have, if all programs are to run at once
 
 
 def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> Plan:
@@ -56,6 +58,8 @@ def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     else:
         width, length = inner if curves > 1 else count, outer * inner
         tile = _tile_along(rows, math.gcd(vector, width), backward, room)
+    if backward and not interpreted:
+        tile = replace(tile, ahead=1 if tile.lanes else 0)  # across, too few warps fit to hide the wait for memory
     if interpreted:
         tile = replace(tile, unroll=2)  # the interpreter's time goes by tiles, full or empty
     width, length = width // tile.vector, length // tile.vector
@@ -68,17 +72,22 @@ def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     per_thread = rounds * tile.unroll * tile.vector
     if backward:
         # Setting up and reporting bins is dear, so the card gets one wave of long programs.
-        resident = min(card.shared_bytes // (entries * _ENTRY_BYTES + 1024), 16) if on_chip else 2
+        resident = min(card.shared_bytes // (entries * _ENTRY_BYTES + 1024), 512 // tile.threads) if on_chip else 2
         chunks = max(resident * card.processors // strips, _divide_up(per_thread, _MOST_PER_BIN))
+        # Each quarter of a processor has 512 registers to a lane, and hands them out in eights.
+        registers = min(512 // _divide_up(resident * tile.threads, 128) // 8 * 8, 255)
     else:
+        registers = None
         chunks = _divide_up(per_thread, _FORWARD_PER_THREAD)
     steps = _divide_up(rounds, chunks) * tile.unroll
     chunks = _divide_up(rounds * tile.unroll, steps)
-    reach = max(count, (chunks * steps + tile.unroll + 1) * stride * tile.vector)
+    reach = max(count, (chunks * steps + (tile.ahead + 2) * tile.unroll + 1) * stride * tile.vector)
     tile = replace(tile, packed=aligned and itemsize < 8 and not interpreted, wide=reach >= 2**31)
     scratch_size = 0 if on_chip else strips * chunks * entries * 4
     layers, repeats = (chunks * width // (curves * inner), inner) if tile.lanes else (chunks, 1)
-    return Plan(tile, width, length, strips, chunks, steps, scratch_size, (layers, curves, repeats, rows, 4))
+    return Plan(
+        tile, width, length, strips, chunks, steps, scratch_size, (layers, curves, repeats, rows * 4), registers
+    )
 
 
 def _tile_along(rows: int, vector: int, backward: bool, room: int) -> Tile:
@@ -86,14 +95,14 @@ def _tile_along(rows: int, vector: int, backward: bool, room: int) -> Tile:
     slots = 8 if room >= 8 + backward * threads else 0
     if backward and room < threads:
         vector = 1  # in global memory, only a tile of one element to a thread is sure to keep its bins private
-    return Tile(rows, threads, vector, min(16 // vector, 8), lanes=0, slots=slots)
+    return Tile(rows, threads, vector, min((8 if backward else 16) // vector, 8), lanes=0, slots=slots)
 
 
 def _tile_across(rows: int, vector: int, backward: bool, room: int) -> Tile:
     if backward:
         # A thread keeps to one column, so that its bins belong to one curve.
         threads = 64 if room >= 128 else 32
-        return Tile(rows, threads, 1, 16, lanes=threads, slots=threads if room >= 2 * threads else 0)
+        return Tile(rows, threads, 1, 8, lanes=threads, slots=threads if room >= 2 * threads else 0)
     columns = next((columns for columns in (64, 32) if columns <= room), 0)
     return Tile(rows, 256, vector, min(16 // vector, 8), lanes=(columns or 64) // vector, slots=columns)
 

@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from knotsmith.kernels.gpu_memory import add, owner, read, read_table, reserve, write
+from knotsmith.kernels.gpu_memory import add, owner, read, read_table, reserve, shift, write
 
 
 @triton.jit(do_not_specialize=["first", "curves", "inner", "width", "length", "strips", "steps"])
@@ -23,7 +23,7 @@ def spline_program(
     grad: tensor,  # None in the forward pass
     out: tensor,  # the values, or the gradient of x
     table: tensor,
-    sums: tensor,  # (chunks, strips along or columns across, rows, 4): each program's share of the table's gradient
+    sums: tensor,  # (chunks, strips along or columns across, rows * 4): each program's share of the table's gradient
     scratch: tensor,
     origin: tl.float64,
     scale: tl.float64,
@@ -63,43 +63,51 @@ def spline_program(
         zero = tl.zeros(thread.shape, real)
         for row in range(tile.rows):
             write(memory, row * tile.threads + thread, zero, zero, zero, zero)
+        cell_bins = shift(memory, owner(memory, thread[:, None]) - first * tile.threads)
+    origin_, scale_ = tl.full([], origin, real), tl.full([], scale, real)
     if tile.slots:
-        _stage(memory, bins, table, strip, curves, inner, tile)
+        _stage(shift(memory, bins), table, scale_, strip, curves, inner, grad is not None, tile)
+        cell_entries = shift(memory, bins + slot - first * tile.slots)
     else:
-        slot = _curve(slot, strip, curves, inner, tile).to(tl.int64) * tile.rows
+        cell_entries = shift(table, _curve(slot, strip, curves, inner, tile).to(tl.int64) * tile.rows - first)
     tl.debug_barrier()
 
-    origin_, scale_ = tl.full([], origin, real), tl.full([], scale, real)
+    xs = [item.to(real) for item in xs]
+    if grad is not None:
+        grads = [item.to(real) for item in grads]
     for _ in range(steps // tile.unroll):
         # The next tiles are asked for first, so that they arrive while these are worked on.
         following = position + tile.unroll * stride
         next_xs = _load(x, following, walk, tile)
         if grad is not None:
             next_grads = _load(grad, following, walk, tile)
+        if tile.ahead:
+            _prefetch(x, following + tile.ahead * tile.unroll * stride, walk, tile)
+            _prefetch(grad, following + tile.ahead * tile.unroll * stride, walk, tile)
         tl.debug_barrier()  # keeps the assembler from sinking those loads to the end of the loop
-        places = [_locate(item.to(real), origin_, scale_, first, tile.rows) for item in xs]
+        places = [_locate(item, origin_, scale_, first, tile.rows) for item in xs]
         for i in tl.static_range(constexpr(tile.unroll)):
-            at, t, inside = places[i]
+            cell, t, inside = places[i]
             if tile.slots:
-                c0, c1, c2, c3 = read(memory, bins + slot + at * tile.slots)
+                c0, c1, c2, c3 = read(cell_entries, cell * tile.slots)
             else:
-                c0, c1, c2, c3 = read_table(table, slot + at, tile.packed)
+                c0, c1, c2, c3 = _fetch(cell_entries, cell, scale_, grad is not None, tile)
             if grad is None:
                 # A flat tail stays flat at infinity, where 0 * t would be NaN.
                 result = c0 + tl.where(c1 == 0, inside, t) * (c1 + inside * (c2 + inside * c3))
             else:
-                result = grads[i].to(real) * scale_ * (c1 + 2 * inside * (c2 + 1.5 * inside * c3))
+                result = grads[i] * (c1 + inside * (c2 + inside * c3))
             offset, mask = _address(position + i * stride, walk, tile)
             tl.store(out + offset, result, mask)
         if grad is not None:
             # Apart from the lookups, which would otherwise each wait for the bin written before them.
             for i in tl.static_range(constexpr(tile.unroll)):
-                at, t, inside = places[i]
-                g = grads[i].to(real)
+                cell, t, inside = places[i]
+                g = grads[i]
                 square = g * inside * inside
-                add(memory, at * tile.threads + owner(memory, thread[:, None]), g, g * t, square, square * inside)
-            grads = next_grads
-        position, xs = following, next_xs
+                add(cell_bins, cell * tile.threads, g, g * t, square, square * inside)
+            grads = [item.to(real) for item in next_grads]
+        position, xs = following, [item.to(real) for item in next_xs]
 
     if grad is not None:
         tl.debug_barrier()
@@ -114,13 +122,18 @@ def spline_program(
 @triton.jit
 def _address(position: tensor, walk: tl.tuple, tile: constexpr) -> tl.tuple:
     """The offsets of a tile's elements in the tensor, and which of them this program owns."""
-    _, limit, strip, curves, width = walk
+    return _start(position, walk, tile)[:, None] + tl.arange(0, tile.vector), (position < walk[1])[:, None]
+
+
+@triton.jit
+def _start(position: tensor, walk: tl.tuple, tile: constexpr) -> tensor:
+    _, _, strip, curves, width = walk
     start = position
     if not tile.lanes:
         unsigned: constexpr = tl.uint64 if tile.wide else tl.uint32
         run = (position.to(unsigned) // width.to(unsigned)).to(position.dtype)
         start += (run * (curves - 1) + strip) * width
-    return (start * tile.vector)[:, None] + tl.arange(0, tile.vector), (position < limit)[:, None]
+    return start * tile.vector
 
 
 @triton.jit
@@ -133,13 +146,25 @@ def _load(source: tensor, position: tensor, walk: tl.tuple, tile: constexpr) -> 
 
 
 @triton.jit
+def _prefetch(source: tensor, position: tensor, walk: tl.tuple, tile: constexpr) -> None:
+    """Ask the L2 cache for `tile.unroll` tiles. Each thread names one place, for itself and its neighbours."""
+    turn = tl.arange(0, tile.threads) % tile.unroll
+    position += turn * (walk[0] - 1)
+    address = source + _start(position, walk, tile)
+    code: constexpr = "{ .reg .pred p; setp.ne.u32 p, $2, 0; @p prefetch.global.L2 [$1]; }"
+    tl.inline_asm_elementwise(code, "=r,l,r", [address, (position < walk[1]).to(tl.int32)], tl.int32, False, 1)
+
+
+@triton.jit
 def _locate(x: tensor, origin: tensor, scale: tensor, first: tensor, rows: constexpr) -> tl.tuple:
-    """Each element's table row, its t, and a t that is 0 in the tails. NaN takes the left tail."""
+    """Each element's cell, its t, and a t that stays small in the tails. NaN takes the left tail."""
     left, right = first.to(x.dtype), (first + rows - 1).to(x.dtype)
     u = (x - origin) * scale
     cell = tl.floor(tl.minimum(tl.where(u >= left, u, left), right))
     t = u - cell
-    return cell.to(tl.int32) - first, t, tl.where((u < left + 1) | (u >= right), 0, t)
+    # The clamp is one instruction, which Triton 3.6 cannot build in float64.
+    inside = tl.clamp(t, -1.0, 1.0, tl.PropagateNan.ALL) if t.dtype == tl.float32 else tl.where(tl.abs(t) > 1, 0, t)
+    return cell.to(tl.int32), t, inside
 
 
 @triton.jit
@@ -152,8 +177,24 @@ def _curve(slot: tensor, strip: tensor, curves: tensor, inner: tensor, tile: con
 
 
 @triton.jit
+def _fetch(table: tensor, index: tensor, scale: tensor, SLOPE: constexpr, tile: constexpr) -> tl.tuple:
+    """Table entries. With `SLOPE`, the last three numbers of each are the coefficients of the derivative in x."""
+    c0, c1, c2, c3 = read_table(table, index, tile.packed)
+    if SLOPE:
+        c1, c2, c3 = c1 * scale, c2 * (2 * scale), c3 * (3 * scale)
+    return c0, c1, c2, c3
+
+
+@triton.jit
 def _stage(
-    memory: tensor, start: constexpr, table: tensor, strip: tensor, curves: tensor, inner: tensor, tile: constexpr
+    memory: tensor,
+    table: tensor,
+    scale: tensor,
+    strip: tensor,
+    curves: tensor,
+    inner: tensor,
+    SLOPE: constexpr,
+    tile: constexpr,
 ) -> None:
     """Copy the strip's curves. A warp takes four rows of eight slots, which suits both memories."""
     thread = tl.arange(0, tile.threads)
@@ -165,8 +206,8 @@ def _stage(
         curve = _curve(slot, strip, curves, inner, tile).to(tl.int64)
         for top in tl.range(0, tile.rows, depth, loop_unroll_factor=6):
             row = tl.minimum(top + thread // (32 * groups) * 4 + thread // 8 % 4, tile.rows - 1)
-            c0, c1, c2, c3 = read_table(table, curve * tile.rows + row, tile.packed)
-            write(memory, start + row * tile.slots + slot, c0, c1, c2, c3)
+            c0, c1, c2, c3 = _fetch(table, curve * tile.rows + row, scale, SLOPE, tile)
+            write(memory, row * tile.slots + slot, c0, c1, c2, c3)
 
 
 @triton.jit

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from knotsmith.core.errors import InputError
-from knotsmith.kernels.evaluate import Plan, Spec, plain_backward, plain_forward, plan_for
+from knotsmith.kernels.evaluate import Plan, Spec, cuda_plan_for, plain_backward, plain_forward, plan_for
 from knotsmith.kernels.memo import TableMemo
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
@@ -22,7 +22,7 @@ def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None, me
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
     if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
-            return _FusedSpline.apply(x, points, (spec, base))
+            return _apply_fused(x, points, (spec, base))
         plan = _plan(x, points, spec)
         if memo is None or base is None:
             return plan.forward(x, plan.tabulate(points, x, base))
@@ -100,6 +100,10 @@ class _FusedSpline(torch.autograd.Function):
         return *spline_backward(grad, x, _add(base, points), spec), None
 
 
+# `Function.apply` less its provisions for `torch.func`, which never takes this route.
+_apply_fused = super(torch.autograd.Function, _FusedSpline).apply
+
+
 # Kernels
 
 
@@ -112,7 +116,7 @@ def _require_usable(x: Tensor, points: Tensor) -> None:
 
 def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
     _require_usable(x, points)
-    return plan_for(spec, points.shape[1], x.device)
+    return cuda_plan_for(spec, x, points) if x.is_cuda else plan_for(spec, points.shape[1], x.device)
 
 
 def _fake_forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
