@@ -82,6 +82,10 @@ def test_symmetry_is_checked_and_not_assumed(function):
     assert not any("symmetry" in step for step in steps_of(function, "s9.6", "s9.6"))
 
 
+def test_a_few_clipped_codes_do_not_hide_a_symmetry():
+    assert "even symmetry" in steps_of(lambda x: np.logaddexp(0, x), "s16.12", "u16.13")
+
+
 def steps_of(function, input, output):
     input, output = ks.Format.parse(input), ks.Format.parse(output)
     corridor = Reference.of(as_target(function), input, output, None).corridor(FAITHFUL)

@@ -16,6 +16,7 @@ Wrap = Callable[[Operand, Build], Node]
 
 MAGNITUDE = "exact magnitude"
 _MAX_MAGNITUDE_BITS = 20
+_MAX_RETRIED_BITS = 22  # past this, one more set of corridors takes too much memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +42,29 @@ class Problem:
 
 def problems(corridor: Corridor, output: Format, *, always_fold: bool = False) -> Iterator[Problem]:
     """The corridor under each combination of reductions that might pay."""
-    whole = Problem(corridor)
-    for outer in (_saturate(whole, output), whole):
-        for rest in (_subtract_ramp(outer, output), outer) if outer else ():
-            folded = rest and _fold(rest)
+    whole, has_fold = Problem(corridor), False
+
+    def variants(outer: Problem | None, *, only_folded: bool = False) -> Iterator[Problem]:
+        nonlocal has_fold
+        for rest in filter(None, (_subtract_ramp(outer, output), outer) if outer else ()):
+            folded = _fold(rest)
+            has_fold |= bool(folded)
             exact = _take_magnitude(folded) if folded and folded.corridor.bits < _MAX_MAGNITUDE_BITS else None
-            for half in filter(None, (folded, exact, None if folded and always_fold else rest)):
+            for half in filter(None, (folded, exact, None if only_folded or (folded and always_fold) else rest)):
                 yield from filter(None, (_cut_tails(half), half))
 
+    yield from variants(_saturate(whole, output))
+    yield from variants(whole)
+    if not has_fold and corridor.bits <= _MAX_RETRIED_BITS:
+        # A few clipped codes at one end can hide a symmetry that is worth far more than the clip costs.
+        yield from variants(_saturate(whole, output, at_range=True), only_folded=True)
 
-def _saturate(problem: Problem, output: Format) -> Problem | None:
-    """Where the output hits a floor or a ceiling with a kink, let the core run past it and clip afterwards."""
+
+def _saturate(problem: Problem, output: Format, *, at_range: bool = False) -> Problem | None:
+    """Where the output hits a floor or a ceiling with a kink, let the core run past it and clip afterwards.
+
+    With `at_range`, do so wherever it reaches an end of the output range, kink or not.
+    """
     low, high = problem.corridor.low, problem.corridor.high
     floor, ceiling, room = int(high.min()), int(low.max()), 16 << output.bits
 
@@ -65,6 +78,8 @@ def _saturate(problem: Problem, output: Format) -> Problem | None:
         return plateau > 2 and bool((steady & (near.max(axis=1) * plateau >= 12 * reach)).any())
 
     above, below = has_kink(np.maximum(ceiling - high, 0)), has_kink(np.maximum(low - floor, 0))
+    if at_range:
+        above, below = ceiling == output.max_code, floor == output.min_code
     if floor >= ceiling or not (above or below):
         return None
     wider = replace(
