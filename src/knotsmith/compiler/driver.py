@@ -157,10 +157,10 @@ def _climb(
 
     A looser request repeats every search of a tighter one, so however a single search fares, it is never larger.
     """
-    nearest, faithful = reference.corridor(NEAREST), reference.corridor(FAITHFUL)
-    covers_faithful = bool(((corridor.low <= faithful.low) & (faithful.high <= corridor.high)).all())
-    base = faithful if covers_faithful or request.slack.ulps >= 1 else nearest
-    del nearest, faithful
+    base = reference.corridor(FAITHFUL)
+    covers_faithful = bool(((corridor.low <= base.low) & (base.high <= corridor.high)).all())
+    if not covers_faithful and request.slack.ulps < 1:
+        base = reference.corridor(NEAREST)
     best: list[Candidate] = []
     for rung in (None, *_rungs(request.slack, reference)):
         wider = reference.corridor(rung, exact=False) if rung else base

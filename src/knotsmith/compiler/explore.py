@@ -1,8 +1,9 @@
 """A deterministic best-first walk over an architecture's parameters."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Generic, Protocol, TypeVar
 
 from knotsmith.compiler.corridor import Core
@@ -31,6 +32,15 @@ class Exploration(Protocol):
 
     def cores(self, most: int) -> Iterator[Core]:
         """From the cheapest trial of each of the `most` cheapest kinds."""
+
+
+def stepped(values: list[int], steps: Sequence[Mapping[int, int]]) -> Iterator[list[int]]:
+    """The values after each step, then after each pair of steps. A step gives the change at each place it moves."""
+    for moves in (*zip(steps), *combinations(steps, 2)):
+        moved = values.copy()
+        for place, change in (item for move in moves for item in move.items()):
+            moved[place] += change
+        yield moved
 
 
 # Each trial spent on a point's neighbours makes that point look this much dearer, so others get their turn.

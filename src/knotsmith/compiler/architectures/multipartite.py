@@ -6,7 +6,6 @@ each of their joint entries, and propagation finds integers that do whenever the
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
 from knotsmith.compiler.corridor import Core, Corridor, Operand
 from knotsmith.compiler.cost import Device, Parts, add_unseen_table
-from knotsmith.compiler.explore import Trial, Walk
+from knotsmith.compiler.explore import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
 
 _MAX_TABLES = 4  # beside the first
@@ -82,10 +81,7 @@ def _neighbours(point: Point) -> Iterator[Point]:
     steps = [{place: -1} for place in (*range(1, len(flat), 2), sizes[-1])]
     steps += [{place: -1, place + 2: 1} for place in sizes[:-1]]
     steps += [{place: -change for place, change in step.items()} for step in steps]
-    for moves in (*zip(steps), *combinations(steps, 2)):
-        moved = flat.copy()
-        for place, change in (item for move in moves for item in move.items()):
-            moved[place] += change
+    for moved in stepped(flat, steps):
         fields = [(size, min(top, moved[0])) for size, top in zip(moved[2::2], moved[3::2], strict=True) if size]
         yield Point(moved[0], moved[1], tuple(fields))
     for index, (size, top) in enumerate(point.fields):

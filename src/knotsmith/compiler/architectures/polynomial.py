@@ -20,7 +20,7 @@ from knotsmith.compiler.corridor import Core, Corridor, Operand, roundest
 from knotsmith.compiler.cost import Device, add_unseen_table
 from knotsmith.compiler.datapath import Datapath, Product
 from knotsmith.compiler.diagram import anneal_choices
-from knotsmith.compiler.explore import Trial, Walk
+from knotsmith.compiler.explore import Trial, Walk, stepped
 from knotsmith.compiler.segmenter import COEFFICIENTS, MOST, SIZE, START
 from knotsmith.core.arrays import Floats, Ints
 
@@ -164,10 +164,7 @@ class _Space:
         if self.uniform:
             precisions = {resolution, *(place for at in places for place in (at.guard, at.resolution))}
             steps = [step for step in steps if step.keys() <= precisions]
-        for moves in (*zip(steps), *itertools.combinations(steps, 2)):
-            moved = flat.copy()
-            for place, change in (item for move in moves for item in move.items()):
-                moved[place] += change
+        for moved in stepped(flat, steps):
             products = tuple(self.normalised(Product(*moved[at.digits : at.resolution + 1])) for at in places)
             if (
                 0 <= moved[least] <= moved[greatest] <= self.corridor.bits
