@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
@@ -13,6 +14,14 @@ from knotsmith.core.errors import InputError
 if TYPE_CHECKING:
     from knotsmith.core.target import Target
 
+
+def _ends(_type: object, tokens: Sequence[Token]) -> tuple[float, float]:
+    from knotsmith.functions import read_domain
+
+    return read_domain([token.value for token in tokens])
+
+
+Domain = Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True, converter=_ends)]
 Word = Annotated[
     str,
     Parameter(
@@ -24,7 +33,6 @@ Activation = Annotated[str | None, Parameter(help="For a run folder: the learned
 Columns = Annotated[
     tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
 ]
-Domain = Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)]
 Decimal = Annotated[str | None, Parameter(help="For a file of samples: its decimal mark, a dot or a comma.")]
 
 

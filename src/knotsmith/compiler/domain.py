@@ -1,21 +1,19 @@
 """Which inputs a design answers for: the range that was asked for, and the one that samples or a fit bring."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from knotsmith import functions
 from knotsmith.core.arrays import Floats
-from knotsmith.core.errors import InputError
 from knotsmith.core.format import Format
 from knotsmith.core.target import Target
+from knotsmith.functions import Domain
 
 if TYPE_CHECKING:
     from flint import arb
-
-Domain = tuple[float, float]
 
 
 def read_domain(domain: Any, target: Target) -> Domain | None:
@@ -24,13 +22,7 @@ def read_domain(domain: Any, target: Target) -> Domain | None:
         domain = getattr(target, "domain", np.inf)
         if not np.isfinite(domain).any():
             return None
-    try:
-        low, high = map(float, domain)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not low < high:
-        raise InputError(f"domain={domain!r} is not a range. Give its two ends in ascending order, such as (-5, 5).")
-    return low, high
+    return functions.read_domain(domain)
 
 
 def finite(domain: Domain, input: Format) -> Domain:

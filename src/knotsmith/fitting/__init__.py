@@ -2,9 +2,9 @@
 
 from numpy.typing import ArrayLike
 
-from knotsmith.fitting.result import Accuracy, Fit
+from knotsmith.fitting.result import Fit, FitAccuracy
 
-__all__ = ["Accuracy", "Fit", "fit", "load"]
+__all__ = ["Fit", "FitAccuracy", "fit", "load"]
 
 load = Fit.load
 
@@ -37,7 +37,7 @@ def fit(
     Raises:
         InfeasibleError: Nothing can meet the request; the message says where, and what would work.
     """
-    from knotsmith.fitting.request import solve  # Only now, so that a curve saves and plots without numba or flint.
+    from knotsmith.fitting.solve import solve  # Only now, so that a curve saves and plots without numba or flint.
 
     return solve(
         target,

@@ -3,12 +3,12 @@
 import numpy as np
 
 from knotsmith.core.piecewise import PiecewisePolynomial, shifted
-from knotsmith.fitting.corridor import bounded_curve
-from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, Problem
+from knotsmith.fitting.band import bounded_curve
+from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, FitProblem
 from knotsmith.fitting.tails import with_tails
 
 
-def exact_curve(problem: Problem) -> PiecewisePolynomial | None:
+def exact_curve(problem: FitProblem) -> PiecewisePolynomial | None:
     jumps = problem.jumps
     if len(problem.kinks) > MAX_SEGMENTS or (problem.continuous and len(jumps)):
         return None

@@ -7,13 +7,13 @@ from flint import arb
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InfeasibleError
-from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, Problem
+from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, FitProblem
 from knotsmith.functions.kinks import first_change
 
 MAX_POINTS = 1_500_000
 
 
-def demand(problem: Problem, left: Floats, right: Floats) -> Floats:
+def demand(problem: FitProblem, left: Floats, right: Floats) -> Floats:
     """The segments that each cell calls for: its least error over the tolerance, to the power 1/(degree+1)."""
     order = problem.degree + 1
     shares = (1 - np.cos(np.pi * np.arange(order + 1) / order)) / 2
@@ -37,7 +37,7 @@ def subdivide(x: Floats, parts: np.ndarray) -> Floats:
     return np.unique(np.r_[x[cell] + np.diff(x)[cell] * share, x[-1]])
 
 
-def resolve(problem: Problem, x: Floats) -> tuple[Floats, Floats]:
+def resolve(problem: FitProblem, x: Floats) -> tuple[Floats, Floats]:
     """Refine until no cell calls for more than half a segment; return the points and each cell's demand."""
     needs = demand(problem, x[:-1], x[1:])
     for _ in range(200):
@@ -63,19 +63,19 @@ def resolve(problem: Problem, x: Floats) -> tuple[Floats, Floats]:
     return x, needs
 
 
-def sample(problem: Problem, seeds: Floats, density: float) -> Floats:
+def sample(problem: FitProblem, seeds: Floats, density: float) -> Floats:
     """Points at about `density` to a segment."""
     x, needs = resolve(problem, seeds)
     return subdivide(x, needs * min(density, MAX_POINTS / max(needs.sum(), 1)))
 
 
-def around(problem: Problem, places: Floats) -> Floats:
+def around(problem: FitProblem, places: Floats) -> Floats:
     """The places, and for the first few, neighbours at every distance: what was missed there may be of any width."""
     steps = (problem.high - problem.low) * 2.0 ** -np.arange(8, 48)
     return np.clip(np.r_[places, (places[:64, None] + np.r_[steps, -steps]).ravel()], problem.low, problem.high)
 
 
-def _with_summits(problem: Problem, x: Floats) -> Floats:
+def _with_summits(problem: FitProblem, x: Floats) -> Floats:
     """Close in on the roughest cells for as long as that widens the range of values, as a half-seen spike does."""
     spread, calm = np.ptp(problem.values(x)), 0
     while calm < 2:
@@ -89,7 +89,7 @@ def _with_summits(problem: Problem, x: Floats) -> Floats:
     return x
 
 
-def scaled_for(problem: Problem, segments: int, seeds: Floats) -> tuple[Problem, Floats]:
+def scaled_for(problem: FitProblem, segments: int, seeds: Floats) -> tuple[FitProblem, Floats]:
     """The problem with roughly the absolute error that this many segments will leave, and seeds that suit it."""
     seeds = _with_summits(problem, seeds)
     y = problem.values(seeds)
@@ -102,7 +102,7 @@ def scaled_for(problem: Problem, segments: int, seeds: Floats) -> tuple[Problem,
     return problem.with_atol(atol), seeds
 
 
-def too_many(problem: Problem, x: Floats, needs: Floats) -> InfeasibleError:
+def too_many(problem: FitProblem, x: Floats, needs: Floats) -> InfeasibleError:
     name, bound, total = problem.target.name, problem.bound, np.cumsum(needs)
     first, middle, last = x[np.searchsorted(total, total[-1] * np.array([0.25, 0.5, 0.75]))]
     if last - first < 1e-4 * (x[-1] - x[0]) and not any(problem.asymptotes):

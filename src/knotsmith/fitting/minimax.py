@@ -12,11 +12,11 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.bound import GRACE, ErrorBound
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.fitting.corridor import Corridor
+from knotsmith.fitting.band import Band
 from knotsmith.fitting.exact import exact_curve, padded
 from knotsmith.fitting.grid import MAX_POINTS, around, resolve, sample, scaled_for, subdivide, too_many
-from knotsmith.fitting.measure import find_peaks, shares_at
-from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, Problem
+from knotsmith.fitting.peaks import find_peaks, shares_at
+from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, FitProblem
 from knotsmith.fitting.tails import far_points, with_tails
 from knotsmith.proof import prove
 
@@ -38,12 +38,12 @@ class Solution:
     optimal: bool
 
 
-def fewest(problem: Problem) -> Solution:
+def fewest(problem: FitProblem) -> Solution:
     exact = exact_curve(problem)
     if exact and (not problem.bound.atol or problem.bound.atol < 1e-9 * problem.size):
         proved, strays = check(problem, exact)
         if not len(strays) and (proved or problem.bound.atol):
-            simplest = corridor_on(problem.with_atol(1e-12 * problem.size or 1), problem.seeds).count(1, len(exact))
+            simplest = band_on(problem.with_atol(1e-12 * problem.size or 1), problem.seeds).count(1, len(exact))
             if simplest >= len(exact):
                 return Solution(exact, problem.seeds, problem.bound, proved, optimal=True)
     problem.refuse_zeros(problem.seeds, problem.values(problem.seeds))
@@ -58,7 +58,7 @@ def fewest(problem: Problem) -> Solution:
 
 
 def _fewest_from(
-    problem: Problem, seeds: Floats, exact: PiecewisePolynomial | None
+    problem: FitProblem, seeds: Floats, exact: PiecewisePolynomial | None
 ) -> tuple[PiecewisePolynomial, Floats, int]:
     """A curve that passes measurement, its grid, and a count that no curve beats."""
     x = sample(problem, seeds, _DENSITY[problem.degree])
@@ -69,20 +69,20 @@ def _fewest_from(
             f"{problem.bound} is finer than float64 can resolve at x = {x[cramped.argmax()]:.6g}, where "
             f"{problem.target.name} is {y[cramped.argmax()]:.3g}. Loosen it, or add an rtol of 1e-13 or more."
         )
-    # The grid's corridor is off by up to `doubt`. Try the count that a band so much wider allows: only a tie, or
+    # The grid's band is off by up to `doubt`. Try the count that a band so much wider allows: only a tie, or
     # nearly one, then fails, and refining settles it. If the doubt will not shrink, retreat to a narrower band.
     doubt, stalls, least, last_gap = 8 / _DENSITY[problem.degree] ** 2, 0, 1, np.inf
     for attempt in range(60):
-        corridor = corridor_on(problem, x)
+        band = band_on(problem, x)
         patience = 6 if len(x) < _SMALL_GRID else 0
         scale = TIE + doubt if stalls <= patience else TIE - min(doubt * 2 ** (stalls - patience - 1), 0.5)
-        count = corridor.count(scale, MAX_SEGMENTS)
+        count = band.count(scale, MAX_SEGMENTS)
         if count > MAX_SEGMENTS:
             raise too_many(problem, *resolve(problem, seeds))
-        least = corridor.lower_bound(TIE + doubt, count)
+        least = band.lower_bound(TIE + doubt, count)
         if exact and len(exact) <= count:
             return exact, x, least
-        scale, curve = corridor.tightest(count, scale, min(doubt / 8, 1e-4))
+        scale, curve = band.tightest(count, scale, min(doubt / 8, 1e-4))
         curve = with_tails(problem, curve)
         peaks = find_peaks(problem, curve, x)
         gap = abs(peaks.worst - scale)
@@ -97,7 +97,7 @@ def _fewest_from(
     raise _restless(problem, peaks.at)
 
 
-def least_error(problem: Problem, segments: int) -> Solution:
+def least_error(problem: FitProblem, segments: int) -> Solution:
     """With the problem's tolerance as the shape of the band, and a first guess at its size."""
     exact, seeds = exact_curve(problem), problem.seeds
     for _ in range(20):
@@ -115,15 +115,15 @@ def least_error(problem: Problem, segments: int) -> Solution:
     raise _restless(problem, strays[0])
 
 
-def _least_from(problem: Problem, segments: int, seeds: Floats) -> tuple[PiecewisePolynomial, Floats, bool]:
+def _least_from(problem: FitProblem, segments: int, seeds: Floats) -> tuple[PiecewisePolynomial, Floats, bool]:
     problem.refuse_zeros(seeds, problem.values(seeds))
     x, needs = resolve(problem, seeds)
     points = np.clip(_DENSITY[problem.degree] * segments, 0 if problem.degree < 2 else 32_768, MAX_POINTS)
     x = subdivide(x, needs * points / max(needs.sum(), 1))
     tried, scale = [], 1.0
     for _ in range(8):
-        corridor = corridor_on(problem, x, bridge=False)
-        scale, curve = corridor.tightest(segments, scale, 1e-4)
+        band = band_on(problem, x, bridge=False)
+        scale, curve = band.tightest(segments, scale, 1e-4)
         curve = with_tails(problem, curve)
         peaks = find_peaks(problem, curve, x)
         tried.append((peaks.worst, curve))
@@ -131,10 +131,10 @@ def _least_from(problem: Problem, segments: int, seeds: Floats) -> tuple[Piecewi
             break
         x = _refined(problem, x, curve, peaks.places)
     worst, curve = min(tried, key=lambda pair: pair[0])
-    return curve, x, corridor.lower_bound(worst / 1.01, segments) > segments
+    return curve, x, band.lower_bound(worst / 1.01, segments) > segments
 
 
-def certify(problem: Problem, curve: PiecewisePolynomial, x: Floats) -> tuple[ErrorBound, bool, Floats]:
+def certify(problem: FitProblem, curve: PiecewisePolynomial, x: Floats) -> tuple[ErrorBound, bool, Floats]:
     """A bound just above the measured error, and what `check` makes of it."""
     scale = find_peaks(problem, curve, x).worst * 1.001
     floor = 8 * EPSILON * problem.size + 1e-300
@@ -142,7 +142,7 @@ def certify(problem: Problem, curve: PiecewisePolynomial, x: Floats) -> tuple[Er
     return bound, *check(replace(problem, bound=bound), curve)
 
 
-def check(problem: Problem, curve: PiecewisePolynomial) -> tuple[bool, Floats]:
+def check(problem: FitProblem, curve: PiecewisePolynomial) -> tuple[bool, Floats]:
     """Whether the tolerance is proved, and places where it is broken. Without a proof, a dense scan looks for them."""
     verdict = prove(problem.target, curve, problem.bound, problem.domain)
     if verdict.status == "proved":
@@ -161,7 +161,7 @@ def check(problem: Problem, curve: PiecewisePolynomial) -> tuple[bool, Floats]:
     return False, np.empty(0)
 
 
-def corridor_on(problem: Problem, x: Floats, *, bridge: bool = True) -> Corridor:
+def band_on(problem: FitProblem, x: Floats, *, bridge: bool = True) -> Band:
     """Refuses a jump that a continuous curve cannot pass: any beyond the band if `bridge`, else beyond half of it."""
     y = problem.values(x)
     width = problem.width(y)
@@ -171,10 +171,10 @@ def corridor_on(problem: Problem, x: Floats, *, bridge: bool = True) -> Corridor
             if rise[i] > (width[i] + width[i + 1]) * (0.999 if bridge else 0.5):
                 raise problem.broken(x[i + 1], rise[i])
             x[i] = x[i + 1]  # The curve must pass both sides of a small jump at once.
-    return Corridor(*far_points(problem, x, y, width), problem.degree, problem.continuous, walled=True)
+    return Band(*far_points(problem, x, y, width), problem.degree, problem.continuous, walled=True)
 
 
-def _refined(problem: Problem, x: Floats, curve: PiecewisePolynomial, peaks: Floats) -> Floats:
+def _refined(problem: FitProblem, x: Floats, curve: PiecewisePolynomial, peaks: Floats) -> Floats:
     """Add the peaks and the breakpoints, except those so near a point that the slope between would be noise."""
     new = np.unique(np.clip(np.r_[peaks, curve.breakpoints], problem.low, problem.high))
     cell = np.clip(np.searchsorted(x, new), 1, len(x) - 1)
@@ -182,7 +182,7 @@ def _refined(problem: Problem, x: Floats, curve: PiecewisePolynomial, peaks: Flo
     return np.union1d(x, new[room > 1e-6 * (x[cell] - x[cell - 1])])
 
 
-def _restless(problem: Problem, place: float) -> InfeasibleError:
+def _restless(problem: FitProblem, place: float) -> InfeasibleError:
     return InfeasibleError(
         f"No fit of {problem.target.name} settles near x = {place:.6g}: there it is noisy, or moves by more than the "
         "tolerance from one float to the next. Loosen the tolerance, or narrow the domain."

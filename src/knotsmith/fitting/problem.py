@@ -19,7 +19,7 @@ EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     """`low` and `high` are finite. Where the domain is not, they lie far out and `asymptotes` has (slope, level)."""
 
     target: Target
@@ -34,7 +34,7 @@ class Problem:
     def domain(self) -> tuple[float, float]:
         return -np.inf if self.asymptotes[0] else self.low, np.inf if self.asymptotes[1] else self.high
 
-    def with_atol(self, atol: float) -> "Problem":
+    def with_atol(self, atol: float) -> "FitProblem":
         return replace(self, bound=ErrorBound(atol))
 
     @cached_property

@@ -26,7 +26,7 @@ SUFFIXES = (".json", ".csv", ".c", ".svg", ".png", ".html")
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class FitAccuracy:
     """How a fit stands to its target."""
 
     # Whether `atol` and `rtol` hold by proof on the whole domain, or only at the points tried.
@@ -64,7 +64,7 @@ class Fit(PiecewisePolynomial):
     """What `fit` and `load` return. `accuracy` is None for a curve that approximates nothing, such as a learned one."""
 
     name: str = "curve"
-    accuracy: Accuracy | None = None
+    accuracy: FitAccuracy | None = None
     target: Target | None = field(default=None, compare=False)
 
     @classmethod
@@ -89,7 +89,7 @@ class Fit(PiecewisePolynomial):
         return self._measured.worst_x
 
     @property
-    def _measured(self) -> Accuracy:
+    def _measured(self) -> FitAccuracy:
         if self.accuracy is None:
             raise AttributeError(f"{self.name} is not a fit of anything, so it has no error.")
         return self.accuracy
@@ -180,7 +180,7 @@ class Fit(PiecewisePolynomial):
         with reading(path, "curve", FORMAT_VERSION) as fields:
             rows = fields["coefficients"]
             tails = [[np.nan] * len(rows[0]) if tail is None else tail for tail in fields["tails"]]
-            accuracy = typed(Accuracy, fields) if "status" in fields else None
+            accuracy = typed(FitAccuracy, fields) if "status" in fields else None
             try:
                 target = as_target(str(fields["formula"])) if fields["formula"] else None
                 curve = Fit(fields["breakpoints"], rows, np.array(tails), str(fields["name"]), accuracy, target)

@@ -9,11 +9,11 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InfeasibleError, InputError
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.target import Target
-from knotsmith.fitting.problem import EPSILON, Problem
+from knotsmith.fitting.problem import EPSILON, FitProblem
 from knotsmith.functions.kinks import scan_points
 
 
-def with_finite_ends(problem: Problem, atol: float) -> Problem:
+def with_finite_ends(problem: FitProblem, atol: float) -> FitProblem:
     """Replace each infinite end by a point beyond which the function is its asymptote, to a small part of `atol`."""
     if problem.degree > 1:
         raise InputError(f"An infinite domain needs degree 0 or 1, not {problem.degree}. Give finite ends instead.")
@@ -55,7 +55,7 @@ def _asymptote(target: Target, sign: int, atol: float) -> tuple[float, float]:
     return slope, float(levels[-1])
 
 
-def far_points(problem: Problem, x: Floats, y: Floats, width: Floats) -> tuple[Floats, Floats, Floats]:
+def far_points(problem: FitProblem, x: Floats, y: Floats, width: Floats) -> tuple[Floats, Floats, Floats]:
     """Add a point so far along each asymptote that the segment which reaches it must share its slope."""
     for line, index, sign in zip(problem.asymptotes, (0, -1), (-1, 1), strict=True):
         if line:
@@ -67,7 +67,7 @@ def far_points(problem: Problem, x: Floats, y: Floats, width: Floats) -> tuple[F
     return x, y, width
 
 
-def with_tails(problem: Problem, curve: PiecewisePolynomial) -> PiecewisePolynomial:
+def with_tails(problem: FitProblem, curve: PiecewisePolynomial) -> PiecewisePolynomial:
     """Give the outermost segments the asymptotes' exact slopes and a modest length, and continue them as tails."""
     left, right = problem.asymptotes
     points, rows, tails = curve.breakpoints.copy(), curve.coefficients.copy(), curve.tails.copy()

@@ -8,7 +8,7 @@ from knotsmith.functions.primitives import PRIMITIVES
 
 
 @dataclass(frozen=True)
-class Entry:
+class Definition:
     formula: str
     # In the order that positional arguments take, after x.
     defaults: Mapping[str, float] = field(default_factory=dict)
@@ -17,50 +17,50 @@ class Entry:
 _SHIFT = {"gain": 1.0, "center": 0.0}
 
 CATALOGUE = {
-    "sigmoid": Entry("logistic(gain*(x - center))", _SHIFT),
-    "bipolar_sigmoid": Entry("tanh(gain*(x - center)/2)", _SHIFT),
-    "tanh": Entry("tanh(gain*(x - center))", _SHIFT),
-    "linear": Entry("gain*(x - center)", _SHIFT),
-    "linear_threshold": Entry("min(max(gain*(x - center), 0), 1)", _SHIFT),
-    "hard_clip": Entry("min(max(x, low), high)", {"low": -1.0, "high": 1.0}),
-    "step": Entry("x >= center", {"center": 0.0}),
-    "gaussian": Entry("exp(-((x - center)/sigma)**2/2)", {"sigma": 1.0, "center": 0.0}),
-    "relu": Entry("max(x, 0)"),
-    "relu6": Entry("min(max(x, 0), 6)"),
-    "leaky_relu": Entry("max(x, 0) + slope*min(x, 0)", {"slope": 0.01}),
-    "elu": Entry("max(x, 0) + alpha*expm1(min(x, 0))", {"alpha": 1.0}),
-    "celu": Entry("max(x, 0) + alpha*expm1(min(x, 0)/alpha)", {"alpha": 1.0}),
-    "selu": Entry("scale*elu(x, alpha)", {"alpha": 1.6732632423543772, "scale": 1.0507009873554805}),
-    "gelu": Entry("x*erfc(-x/sqrt(2))/2"),
-    "gelu_tanh": Entry("x*logistic(sqrt(8/pi)*(x + 0.044715*x**3))"),
-    "quick_gelu": Entry("x*logistic(1.702*x)"),
-    "silu": Entry("x*logistic(beta*x)", {"beta": 1.0}),
-    "mish": Entry("x*tanh(log1pexp(x))"),
-    "softplus": Entry("log1pexp(beta*x)/beta", {"beta": 1.0}),
-    "log_sigmoid": Entry("-log1pexp(-x)"),
-    "softsign": Entry("x/(1 + abs(x))"),
-    "hardsigmoid": Entry("relu6(x + 3)/6"),
-    "hardswish": Entry("x*hardsigmoid(x)"),
-    "exp": Entry("exp(x)"),
-    "log": Entry("log(x)"),
-    "reciprocal": Entry("1/x"),
-    "sqrt": Entry("sqrt(x)"),
-    "rsqrt": Entry("1/sqrt(x)"),
+    "sigmoid": Definition("logistic(gain*(x - center))", _SHIFT),
+    "bipolar_sigmoid": Definition("tanh(gain*(x - center)/2)", _SHIFT),
+    "tanh": Definition("tanh(gain*(x - center))", _SHIFT),
+    "linear": Definition("gain*(x - center)", _SHIFT),
+    "linear_threshold": Definition("min(max(gain*(x - center), 0), 1)", _SHIFT),
+    "hard_clip": Definition("min(max(x, low), high)", {"low": -1.0, "high": 1.0}),
+    "step": Definition("x >= center", {"center": 0.0}),
+    "gaussian": Definition("exp(-((x - center)/sigma)**2/2)", {"sigma": 1.0, "center": 0.0}),
+    "relu": Definition("max(x, 0)"),
+    "relu6": Definition("min(max(x, 0), 6)"),
+    "leaky_relu": Definition("max(x, 0) + slope*min(x, 0)", {"slope": 0.01}),
+    "elu": Definition("max(x, 0) + alpha*expm1(min(x, 0))", {"alpha": 1.0}),
+    "celu": Definition("max(x, 0) + alpha*expm1(min(x, 0)/alpha)", {"alpha": 1.0}),
+    "selu": Definition("scale*elu(x, alpha)", {"alpha": 1.6732632423543772, "scale": 1.0507009873554805}),
+    "gelu": Definition("x*erfc(-x/sqrt(2))/2"),
+    "gelu_tanh": Definition("x*logistic(sqrt(8/pi)*(x + 0.044715*x**3))"),
+    "quick_gelu": Definition("x*logistic(1.702*x)"),
+    "silu": Definition("x*logistic(beta*x)", {"beta": 1.0}),
+    "mish": Definition("x*tanh(log1pexp(x))"),
+    "softplus": Definition("log1pexp(beta*x)/beta", {"beta": 1.0}),
+    "log_sigmoid": Definition("-log1pexp(-x)"),
+    "softsign": Definition("x/(1 + abs(x))"),
+    "hardsigmoid": Definition("relu6(x + 3)/6"),
+    "hardswish": Definition("x*hardsigmoid(x)"),
+    "exp": Definition("exp(x)"),
+    "log": Definition("log(x)"),
+    "reciprocal": Definition("1/x"),
+    "sqrt": Definition("sqrt(x)"),
+    "rsqrt": Definition("1/sqrt(x)"),
 }
 
 # The usual mathematical functions, which formulas have beside the catalogue.
-MATHEMATICS = {name: Entry(f"{name}(x)") for name in (*PRIMITIVES, "abs", "floor")} | {
-    "tan": Entry("sin(x)/cos(x)"),
-    "sinh": Entry("(expm1(x) - expm1(-x))/2"),
-    "cosh": Entry("(exp(x) + exp(-x))/2"),
-    "sech": Entry("1/cosh(x)"),
-    "exp2": Entry("2**x"),
-    "log2": Entry("log(x)/log(2)"),
-    "log10": Entry("log(x)/log(10)"),
-    "cbrt": Entry("sign(x)*abs(x)**(1/3)"),
-    "square": Entry("x**2"),
-    "sign": Entry("(x > 0) - (x < 0)"),
-    "ceil": Entry("-floor(-x)"),
+MATHEMATICS = {name: Definition(f"{name}(x)") for name in (*PRIMITIVES, "abs", "floor")} | {
+    "tan": Definition("sin(x)/cos(x)"),
+    "sinh": Definition("(expm1(x) - expm1(-x))/2"),
+    "cosh": Definition("(exp(x) + exp(-x))/2"),
+    "sech": Definition("1/cosh(x)"),
+    "exp2": Definition("2**x"),
+    "log2": Definition("log(x)/log(2)"),
+    "log10": Definition("log(x)/log(10)"),
+    "cbrt": Definition("sign(x)*abs(x)**(1/3)"),
+    "square": Definition("x**2"),
+    "sign": Definition("(x > 0) - (x < 0)"),
+    "ceil": Definition("-floor(-x)"),
 }
 FUNCTIONS = MATHEMATICS | CATALOGUE
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.functions.floats import in_blocks, values
-from knotsmith.functions.parser import Program, Step, needed
+from knotsmith.functions.parser import Instruction, Program, needed
 
 BRANCHING = ("abs", "min", "max", "select", "floor")
 _MAX_KINKS = 200_000
@@ -17,7 +17,11 @@ def find_kinks(program: Program, low: float, high: float) -> Floats:
     found = [np.empty(0)]
     for op, arguments, _ in program:
         if op in BRANCHING:
-            test = needed((*program, Step("sub", arguments))) if op in ("min", "max") else needed(program, arguments[0])
+            test = (
+                needed((*program, Instruction("sub", arguments)))
+                if op in ("min", "max")
+                else needed(program, arguments[0])
+            )
             scan = np.unique(np.concatenate([scan_points(low, high), *found]))
             found.append(_switches(test, op == "floor", scan))
     kinks = np.unique(np.concatenate(found)) + 0.0

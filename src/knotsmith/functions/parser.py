@@ -25,7 +25,7 @@ _KEYWORDS = {"negative_slope": "slope", "centre": "center", "min": "low", "max":
 _OPERATORS = ("min", "max", "minimum", "maximum", "pow", "power", "where")
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """One operation on the results of earlier steps.
 
     Beside the primitives: x, number, pi, neg, add, sub, mul, div, square, pow, abs, min, max, floor, and
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     number: float = 0.0
 
 
-Program = tuple[Step, ...]
+Program = tuple[Instruction, ...]
 
 
 def parse(text: str) -> Program:
@@ -80,7 +80,7 @@ def _syntax_hint(source: str) -> str:
 
 @dataclass
 class _Builder:
-    index: dict[Step, int]  # Equal steps are shared.
+    index: dict[Instruction, int]  # Equal steps are shared.
 
     def steps_of(self, tree: ast.expr) -> Program:
         names = {"x": self.emit("x"), "pi": self.emit("pi"), "e": self.emit("exp", self.number(1))}
@@ -88,10 +88,10 @@ class _Builder:
         return tuple(self.index)[: result + 1]
 
     def emit(self, op: str, *arguments: int) -> int:
-        return self.index.setdefault(Step(op, arguments), len(self.index))
+        return self.index.setdefault(Instruction(op, arguments), len(self.index))
 
     def number(self, value: float) -> int:
-        return self.index.setdefault(Step("number", number=float(value)), len(self.index))
+        return self.index.setdefault(Instruction("number", number=float(value)), len(self.index))
 
     def literal(self, step: int) -> float | None:
         found = list(self.index)[step]

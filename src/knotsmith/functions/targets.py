@@ -1,6 +1,7 @@
 """The kinds of target: a formula, a curve, measured samples and a black box."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from knotsmith.functions.catalogue import canonical_name
 from knotsmith.functions.kinks import find_kinks
 from knotsmith.functions.parser import Program, parse
 from knotsmith.functions.samples import Samples
+from knotsmith.functions.tensors import belongs_to_torch, on_arrays
 
 if TYPE_CHECKING:
     from flint import arb
@@ -38,8 +40,7 @@ def as_target(thing: object) -> Target:
     if isinstance(thing, tuple | list) and len(thing) == 2:
         return Samples.sorted(*thing)
     if callable(thing) and not isinstance(thing, type):
-        name = getattr(thing, "__name__", type(thing).__name__)
-        return BlackBox(name, _through_torch(thing) if _wants_tensors(thing) else thing)
+        return _black_box(thing)
     raise InputError(
         f"Cannot use {'the class ' + thing.__name__ if isinstance(thing, type) else 'a ' + type(thing).__name__} as a "
         "target. Give a name such as 'gelu', a formula, a function, a module instance, a curve, or samples as (xs, ys)."
@@ -139,28 +140,38 @@ class BlackBox:
         return np.empty(0)
 
 
-def _wants_tensors(function: object) -> bool:
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return False
-    return isinstance(function, torch.nn.Module) or str(getattr(function, "__module__", "")).split(".")[0] == "torch"
+def _black_box(function: Callable[..., Any]) -> BlackBox:
+    name = getattr(function, "__name__", type(function).__name__)
+    if not (belongs_to_torch(function) or _takes_only_tensors(function)):
+        return BlackBox(name, function)
+    evaluate = on_arrays(function)
 
-
-def _through_torch(function: Any) -> Callable[[Floats], Any]:
-    """Evaluate on a column of float64, through a copy, so that the user's module keeps its mode, type and device."""
-    from copy import deepcopy
-
-    torch = sys.modules["torch"]
-    if isinstance(function, torch.nn.Module):
-        function = deepcopy(function).cpu().double().eval()
-
-    def evaluate(x: Floats) -> Any:
+    def on_column(x: Floats) -> Floats:
+        """A column suits an elementwise module, and also a whole model with one input and one output."""
         try:
-            with torch.no_grad():
-                return function(torch.from_numpy(x)[:, None]).numpy()
+            return evaluate(x[:, None])
         except RuntimeError as error:
             raise InputError(
-                f"The module failed on a column of inputs ({error}). Give one that maps one number to one number."
+                f"{name} failed on a column of inputs ({error}). Give one that maps one number to one number."
             ) from error
 
-    return evaluate
+    return BlackBox(name, on_column)
+
+
+def _takes_only_tensors(function: Callable[..., Any]) -> bool:
+    """Whether a function of the user's own, such as `lambda x: x * torch.sigmoid(x)`, is written for tensors."""
+    if "torch" not in sys.modules:
+        return False
+    trial = np.array([0.25, 0.5])
+    return isinstance(_failure(function, trial), TypeError | AttributeError) and not _failure(
+        on_arrays(function), trial[:, None]
+    )
+
+
+def _failure(function: Callable[[Floats], Any], x: Floats) -> Exception | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function(x)
+    except Exception as error:  # A trial input may be outside the function's domain, and it may say so in any way.
+        return error
+    return None

@@ -9,6 +9,7 @@ import numpy as np
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.functions import read_domain
 from knotsmith.kernels.basis import BASES, CLAMPED, interpolate, table_matrix
 
 MAX_KNOTS = 1025
@@ -112,10 +113,7 @@ class Grid:
 
 
 def _ends(domain: tuple[float, float]) -> tuple[float, float]:
-    try:
-        low, high = map(float, [] if isinstance(domain, str) else domain)
-    except (TypeError, ValueError):
-        low = high = math.nan
+    low, high = read_domain(domain)
     if not 1e-30 < high - low < 1e30:
         raise InputError(f"domain={domain!r} is not allowed. Give two finite numbers, low then high, as in (-4, 4).")
     return low, high

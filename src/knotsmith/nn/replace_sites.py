@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from knotsmith.core.arrays import Floats
+from knotsmith.functions.tensors import on_arrays
 from knotsmith.nn.replace_grid import Function
 
 _FUNCTIONS = """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu relu
@@ -87,12 +88,7 @@ def _as_function(held: Callable[[Tensor], Tensor], training: bool) -> Function:
     """The activation on float64 arrays. A PReLU's own slopes are filled in later."""
     if isinstance(held, nn.Module):
         held = nn.ReLU() if isinstance(held, nn.PReLU) else _stand_in(held, training)
-
-    def function(x: Floats) -> Floats:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            return held(torch.tensor(x, device="cpu")).double().numpy()
-
-    return function
+    return on_arrays(held, copy=False)
 
 
 _TRIAL = np.sinh(np.linspace(-5, 5, 60))

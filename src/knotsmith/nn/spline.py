@@ -248,14 +248,7 @@ class Spline(nn.Module):
 
 def _sample(grid: Grid, init: str | Callable[..., Any]) -> Floats:
     target = as_target(init)
-    try:
-        return grid.sample(target, target.name)
-    except (InputError, AttributeError) as error:
-        if not callable(init) or not isinstance(error.__cause__ or error, TypeError | AttributeError):
-            raise
-        # A function of the user's own may be written for tensors.
-        on_tensors = as_target(lambda x: init(torch.from_numpy(x)).detach().numpy())
-        return grid.sample(on_tensors, target.name)
+    return grid.sample(target, target.name)
 
 
 def _to_numpy(tensor: Tensor) -> Floats:

@@ -19,7 +19,7 @@ from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import Curve, Formula
 from knotsmith.functions.balls import enclose
-from knotsmith.functions.parser import Program, Step
+from knotsmith.functions.parser import Instruction, Program
 from knotsmith.proof.intervals import spans
 from knotsmith.proof.taylor import taylor_model, upper_bound
 
@@ -114,10 +114,19 @@ def _pieces(
 
 
 def _horner(origin: float, row: Floats) -> Program:
-    steps = [Step("x"), Step("number", number=float(origin)), Step("sub", (0, 1)), Step("number", (), float(row[-1]))]
+    steps = [
+        Instruction("x"),
+        Instruction("number", number=float(origin)),
+        Instruction("sub", (0, 1)),
+        Instruction("number", (), float(row[-1])),
+    ]
     for coefficient in row[-2::-1]:
         n = len(steps)
-        steps += [Step("mul", (n - 1, 2)), Step("number", number=float(coefficient)), Step("add", (n, n + 1))]
+        steps += [
+            Instruction("mul", (n - 1, 2)),
+            Instruction("number", number=float(coefficient)),
+            Instruction("add", (n, n + 1)),
+        ]
     return tuple(steps)
 
 

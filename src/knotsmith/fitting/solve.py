@@ -12,13 +12,13 @@ from knotsmith.core.errors import InfeasibleError, InputError, require_choice, r
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
-from knotsmith.fitting import l2, measured, minimax, squares
+from knotsmith.fitting import cloud, least_squares, minimax, through_samples
 from knotsmith.fitting.grid import subdivide
-from knotsmith.fitting.measure import find_peaks
-from knotsmith.fitting.problem import MAX_SEGMENTS, Problem
-from knotsmith.fitting.result import Accuracy, Fit
+from knotsmith.fitting.peaks import find_peaks
+from knotsmith.fitting.problem import MAX_SEGMENTS, FitProblem
+from knotsmith.fitting.result import Fit, FitAccuracy
 from knotsmith.fitting.tails import with_finite_ends
-from knotsmith.functions import Curve, Samples, as_target
+from knotsmith.functions import Curve, Samples, as_target, read_domain
 from knotsmith.functions.samples import as_floats
 
 
@@ -41,17 +41,17 @@ def solve(
     require_choice("objective", objective, ("max", "l2"))
     bound = None if atol is None and rtol is None else ErrorBound(*(0.0 if t is None else t for t in (atol, rtol)))
     if segments is not None:
-        segments = require_integer("segments", segments, 1, squares.MAX_SEGMENTS if objective == "l2" else MAX_SEGMENTS)
+        segments = require_integer("segments", segments, 1, cloud.MAX_SEGMENTS if objective == "l2" else MAX_SEGMENTS)
     elif objective == "l2":
         raise InputError("objective='l2' needs a count of segments. Add one, such as segments=16.")
     elif bound is None:
         raise InputError("Say how close the fit must be: atol=1e-3, rtol=1e-2, both, or a count such as segments=16.")
     if inputs is not None and (objective != "l2" or isinstance(target, Samples)):
         raise InputError("inputs weigh the squared error of a function. Add objective='l2', or leave them out.")
-    low, high = _read_domain(target, domain)
+    low, high = _fitted_range(target, domain)
 
     with progress(f"Fitting {target.name}"):
-        problem = Problem(target, low, high, degree, continuous, bound or ErrorBound(1.0))
+        problem = FitProblem(target, low, high, degree, continuous, bound or ErrorBound(1.0))
         if isinstance(target, Samples):
             curve, accuracy = _fit_samples(problem, target, bound, segments, objective)
         else:
@@ -65,8 +65,8 @@ def solve(
 
 
 def _fit_function(
-    problem: Problem, bound: ErrorBound | None, segments: int | None, objective: str, inputs: Floats | None
-) -> tuple[PiecewisePolynomial, Accuracy]:
+    problem: FitProblem, bound: ErrorBound | None, segments: int | None, objective: str, inputs: Floats | None
+) -> tuple[PiecewisePolynomial, FitAccuracy]:
     if not np.isfinite(problem.high - problem.low):
         if objective == "l2":
             raise InputError("objective='l2' needs a finite domain. Give both ends, such as (-8, 8).")
@@ -85,7 +85,7 @@ def _fit_function(
     if segments is None:
         solution = minimax.fewest(problem)
     elif objective == "l2":
-        solution = l2.least_squares(problem, segments, inputs)
+        solution = least_squares.least_squared_error(problem, segments, inputs)
     else:
         solution = minimax.least_error(problem, segments)
 
@@ -100,7 +100,7 @@ def _fit_function(
             edges = subdivide(edges, np.full(len(edges) - 1, 2 if len(edges) < 100_000 else 1))
         at, weights = (edges[:-1] / 2 + edges[1:] / 2, np.diff(edges)) if inputs is None else (inputs, None)
         rms = float(np.sqrt(np.average((curve(at) - problem.values(at)) ** 2, weights=weights)))
-    return curve, Accuracy(
+    return curve, FitAccuracy(
         status="proved" if solution.proved else "sampled",
         objective=objective if segments else "fewest",
         optimal=solution.optimal,
@@ -115,21 +115,21 @@ def _fit_function(
 
 
 def _fit_samples(
-    problem: Problem, samples: Samples, bound: ErrorBound | None, segments: int | None, objective: str
-) -> tuple[PiecewisePolynomial, Accuracy]:
+    problem: FitProblem, samples: Samples, bound: ErrorBound | None, segments: int | None, objective: str
+) -> tuple[PiecewisePolynomial, FitAccuracy]:
     if (problem.low, problem.high) != samples.domain:
         kept = (problem.low <= samples.xs) & (samples.xs <= problem.high)
         samples = Samples.sorted(samples.xs[kept], samples.ys[kept], samples.name)
     shape = problem.degree, problem.continuous
     if segments is None:
-        curve, optimal = measured.fewest_through(samples, problem.bound, *shape)
+        curve, optimal = through_samples.fewest_through(samples, problem.bound, *shape)
     elif objective == "l2":
-        curve, optimal = measured.least_squares_through(samples, segments, *shape), False
+        curve, optimal = through_samples.least_squares_through(samples, segments, *shape), False
     else:
-        curve, optimal = measured.least_error_through(samples, segments, problem.bound, *shape)
+        curve, optimal = through_samples.least_error_through(samples, segments, problem.bound, *shape)
     errors = np.abs(curve(samples.xs) - samples.ys)
     worst = errors.argmax()
-    return curve, Accuracy(
+    return curve, FitAccuracy(
         status="sampled",
         objective=objective if segments else "fewest",
         optimal=optimal,
@@ -143,7 +143,8 @@ def _fit_samples(
     )
 
 
-def _read_domain(target: Target, domain: Any) -> tuple[float, float]:
+def _fitted_range(target: Target, domain: Any) -> tuple[float, float]:
+    """The domain that was asked for, or else the one that samples or a curve bring."""
     known: tuple[float, float] = getattr(target, "domain", (-np.inf, np.inf))
     if domain is None:
         if isinstance(target, Curve):
@@ -151,12 +152,7 @@ def _read_domain(target: Target, domain: Any) -> tuple[float, float]:
         if np.isfinite(known).all():
             return known
         raise InputError(f"Give the domain on which to fit {target.name}, such as (-8, 8), or --domain -8 8.")
-    try:
-        low, high = (float(end) for end in (() if isinstance(domain, str) else domain))
-    except (TypeError, ValueError):
-        raise InputError(f"domain={domain!r} is not a pair of numbers. Give two ends, such as (-8, 8).") from None
-    if not low < high:
-        raise InputError(f"The domain ({low:g}, {high:g}) is empty. Give the lower end first, such as (-8, 8).")
+    low, high = read_domain(domain)
     if any(1e100 < abs(end) < np.inf for end in (low, high)) or high - low < 1e-100:
         raise InputError(f"The domain ({low:g}, {high:g}) is out of range. Keep its size between 1e-100 and 1e100.")
     if isinstance(target, Samples) and low < known[1] and known[0] < high:

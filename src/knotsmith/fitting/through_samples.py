@@ -5,11 +5,11 @@ import numpy as np
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.fitting.corridor import Corridor
+from knotsmith.fitting.band import Band
+from knotsmith.fitting.cloud import Cloud
 from knotsmith.fitting.exact import padded
-from knotsmith.fitting.l2 import first_knots
+from knotsmith.fitting.least_squares import first_knots
 from knotsmith.fitting.minimax import TIE
-from knotsmith.fitting.squares import Cloud
 from knotsmith.functions import Samples
 
 MAX_SEGMENTS = 1_000_000
@@ -19,20 +19,18 @@ def fewest_through(
     samples: Samples, bound: ErrorBound, degree: int, continuous: bool
 ) -> tuple[PiecewisePolynomial, bool]:
     """The curve, and whether its count is the minimum."""
-    corridor = _corridor(samples, bound, degree, continuous)
+    band = _band(samples, bound, degree, continuous)
     x, y, limit = samples.xs, samples.ys, min(len(samples.xs), MAX_SEGMENTS)
     # Rounding a coefficient or a breakpoint can break a tie. Then a slightly narrower band is tried.
     for scale in (TIE, 1 - 1e-9, 1 - 1e-6, 1 - 1e-3, 0.9):
-        count = corridor.count(scale, limit)
+        count = band.count(scale, limit)
         if count > limit:
             break
-        curve = corridor.tightest(count, scale, 1e-4 if len(x) < 100_000 else 2e-3)[1]
+        curve = band.tightest(count, scale, 1e-4 if len(x) < 100_000 else 2e-3)[1]
         if (np.abs(curve(x) - y) <= bound.allowed(y)).all():
-            return curve, (degree <= 1 and scale == TIE) or len(curve) <= corridor.lower_bound(TIE, count)
+            return curve, (degree <= 1 and scale == TIE) or len(curve) <= band.lower_bound(TIE, count)
     starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
-    clash = np.maximum.reduceat(y - corridor.width * TIE, starts) > np.minimum.reduceat(
-        y + corridor.width * TIE, starts
-    )
+    clash = np.maximum.reduceat(y - band.width * TIE, starts) > np.minimum.reduceat(y + band.width * TIE, starts)
     if clash.any():
         place = x[starts[clash.argmax()]]
         spread = np.maximum.reduceat(y, starts) - np.minimum.reduceat(y, starts)
@@ -48,10 +46,10 @@ def fewest_through(
 def least_error_through(
     samples: Samples, segments: int, shape: ErrorBound, degree: int, continuous: bool
 ) -> tuple[PiecewisePolynomial, bool]:
-    corridor = _corridor(samples, shape, degree, continuous)
-    guess = float(np.ptp(samples.ys) / corridor.width.max()) / segments ** (degree + 1) or 1.0
-    scale, curve = corridor.tightest(segments, guess, 1e-4 if len(samples.xs) < 100_000 else 2e-3)
-    return padded(curve, segments), degree <= 1 or corridor.lower_bound(scale / 1.01, segments) > segments
+    band = _band(samples, shape, degree, continuous)
+    guess = float(np.ptp(samples.ys) / band.width.max()) / segments ** (degree + 1) or 1.0
+    scale, curve = band.tightest(segments, guess, 1e-4 if len(samples.xs) < 100_000 else 2e-3)
+    return padded(curve, segments), degree <= 1 or band.lower_bound(scale / 1.01, segments) > segments
 
 
 def least_squares_through(samples: Samples, segments: int, degree: int, continuous: bool) -> PiecewisePolynomial:
@@ -60,11 +58,11 @@ def least_squares_through(samples: Samples, segments: int, degree: int, continuo
     return cloud.curve(search.polished(search.best_knots(first_knots(search, segments))))
 
 
-def _corridor(samples: Samples, bound: ErrorBound, degree: int, continuous: bool) -> Corridor:
+def _band(samples: Samples, bound: ErrorBound, degree: int, continuous: bool) -> Band:
     width = bound.atol + bound.rtol * np.abs(samples.ys)
     if not width.all():
         raise InfeasibleError(
             f"rtol={bound.rtol:g} cannot hold at x = {samples.xs[width.argmin()]:.6g}, where the sample is 0. "
             "Add an absolute floor, such as atol=1e-6."
         )
-    return Corridor(samples.xs, samples.ys, width, degree, continuous, walled=False)
+    return Band(samples.xs, samples.ys, width, degree, continuous, walled=False)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from knotsmith.core.arrays import Floats
-from knotsmith.fitting.corridor import Corridor
+from knotsmith.fitting.band import Band
+from knotsmith.fitting.cloud import Cloud
 from knotsmith.fitting.exact import exact_curve, padded
 from knotsmith.fitting.grid import around, resolve, scaled_for, subdivide
-from knotsmith.fitting.minimax import Solution, certify, corridor_on
-from knotsmith.fitting.problem import Problem
-from knotsmith.fitting.squares import Cloud
+from knotsmith.fitting.minimax import Solution, band_on, certify
+from knotsmith.fitting.problem import FitProblem
 
 
-def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Solution:
+def least_squared_error(problem: FitProblem, segments: int, inputs: Floats | None) -> Solution:
     exact, seeds = exact_curve(problem), problem.seeds
     for _ in range(20):
         problem, seeds = scaled_for(problem, segments, seeds)
@@ -24,7 +24,7 @@ def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Sol
             if inputs is not None:
                 x = np.union1d(x, np.quantile(inputs, np.linspace(0, 1, 32 * segments), method="nearest"))
             if problem.continuous:
-                x = np.unique(corridor_on(problem, x, bridge=False).x)
+                x = np.unique(band_on(problem, x, bridge=False).x)
             cloud = _cloud(problem, x, inputs)
             x = subdivide(x, np.full(len(x) - 1, 4))  # The search is done on a coarse grid, and the finish on this.
             knots = _cloud(problem, x, inputs).polished(cloud.best_knots(first_knots(cloud, segments)))
@@ -37,7 +37,7 @@ def least_squares(problem: Problem, segments: int, inputs: Floats | None) -> Sol
     return Solution(curve, np.union1d(x, strays), bound, proved, optimal=is_exact)
 
 
-def _cloud(problem: Problem, x: Floats, inputs: Floats | None) -> Cloud:
+def _cloud(problem: FitProblem, x: Floats, inputs: Floats | None) -> Cloud:
     """Points weighted by their share of the domain, or of the inputs with a trace of the domain to fill the gaps."""
     edges = np.r_[x[0], x[:-1] / 2 + x[1:] / 2, x[-1]]
     even = np.diff(edges) / (x[-1] - x[0]) + 1e-300
@@ -54,7 +54,7 @@ def first_knots(cloud: Cloud, segments: int) -> list[Floats]:
     density = np.diff(np.interp(marks, x, mass)) / np.diff(marks) + 1e-9 / (x[-1] - x[0])
     focused = np.interp(x, marks[:-1] / 2 + marks[1:] / 2, (density / density.max()) ** -0.4)
     for width, continuous in ((ones, cloud.continuous), (focused, False)):
-        corridor = Corridor(x, cloud.y, width, cloud.degree, continuous and cloud.degree == 1, walled=True)
-        points = corridor.tightest(segments, np.ptp(cloud.y) / segments**2 or 1.0, 1e-2)[1].breakpoints
+        band = Band(x, cloud.y, width, cloud.degree, continuous and cloud.degree == 1, walled=True)
+        points = band.tightest(segments, np.ptp(cloud.y) / segments**2 or 1.0, 1e-2)[1].breakpoints
         starts.append(np.unique(np.minimum(points, x[-1])))
     return [np.interp(np.linspace(0, len(k) - 1, segments + 1), np.arange(len(k)), k) for k in starts]

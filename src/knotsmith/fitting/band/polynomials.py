@@ -1,4 +1,4 @@
-"""Greedy longest segments of degree 2 or 3 through a corridor, each decided by Remez's exchange."""
+"""Greedy longest segments of degree 2 or 3 through a band, each decided by Remez's exchange."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.jit import compiled
 from knotsmith.core.piecewise import shifted
 
-# How a segment meets the next: with a jump, at the corridor's centre, or wherever it happens to end.
+# How a segment meets the next: with a jump, at the band's centre, or wherever it happens to end.
 JUMP, CENTRED, FREE = range(3)
 
 
@@ -100,7 +100,7 @@ def trace_polynomials(
 ) -> int:
     """Fill `rows`, and `ends` with each segment's first and last point; one too many if they run out.
 
-    In a walled corridor neighbours share a point, so that nothing between two points is left unchecked.
+    In a walled band neighbours share a point, so that nothing between two points is left unchecked.
     """
     reference = np.empty(len(system), np.int64)
     first = count = cliff = 0

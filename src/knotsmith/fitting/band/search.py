@@ -8,8 +8,8 @@ import numpy as np
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.fitting.lines import assemble_lines, trace_levels, trace_lines
-from knotsmith.fitting.polynomials import CENTRED, FREE, JUMP, assemble_polynomials, trace_polynomials
+from knotsmith.fitting.band.lines import assemble_lines, trace_levels, trace_lines
+from knotsmith.fitting.band.polynomials import CENTRED, FREE, JUMP, assemble_polynomials, trace_polynomials
 
 
 def bounded_curve(breakpoints: Floats, coefficients: Floats) -> PiecewisePolynomial:
@@ -22,7 +22,7 @@ def bounded_curve(breakpoints: Floats, coefficients: Floats) -> PiecewisePolynom
 
 
 @dataclass(frozen=True)
-class Corridor:
+class Band:
     """The band `y ± scale * width` at ascending x, which may repeat. A walled one also binds between its points."""
 
     x: Floats

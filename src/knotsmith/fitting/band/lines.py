@@ -1,4 +1,4 @@
-"""The fewest line segments through a corridor, in one pass.
+"""The fewest line segments through a band, in one pass.
 
 With jumps this is O'Rourke's greedy method (1981). Without, it is a minimum-link path (Imai and Iri, 1986): each
 link is the extreme line of those that cross the last one and get furthest.
@@ -52,7 +52,7 @@ def trace_lines(
 ) -> int:
     """Fill `links` with (x, y, slope, end) of each line within `scale * width` of y; one too many if they run out.
 
-    A walled corridor also binds between its points, along straight walls. `hulls` is (2, points + 2, 2) of scratch.
+    A walled band also binds between its points, along straight walls. `hulls` is (2, points + 2, 2) of scratch.
     """
     floor, ceiling = hulls[0], hulls[1]
     floor_head = floor_end = ceiling_head = ceiling_end = count = i = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.fitting.problem import Problem
+from knotsmith.fitting.problem import FitProblem
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Peaks:
         return float(self.places[self.shares.argmax()])
 
 
-def shares_at(problem: Problem, curve: PiecewisePolynomial, x: Floats) -> Floats:
+def shares_at(problem: FitProblem, curve: PiecewisePolynomial, x: Floats) -> Floats:
     y = problem.values(x)
     return np.abs(curve(x) - y) / np.maximum(problem.width(y), 1e-300)
 
 
-def find_peaks(problem: Problem, curve: PiecewisePolynomial, x: Floats) -> Peaks:
+def find_peaks(problem: FitProblem, curve: PiecewisePolynomial, x: Floats) -> Peaks:
     corners = curve.breakpoints[1:-1]
     inner = curve.breakpoints[:-1, None] + np.diff(curve.breakpoints)[:, None] * np.linspace(0, 1, 9)[1:-1]
     x = np.unique(np.clip(np.r_[x, corners, np.nextafter(corners, -np.inf), inner.ravel()], problem.low, problem.high))

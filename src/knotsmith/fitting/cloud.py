@@ -8,7 +8,7 @@ import numpy as np
 from knotsmith.core.arrays import Floats
 from knotsmith.core.jit import compiled
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.fitting.corridor import bounded_curve
+from knotsmith.fitting.band import bounded_curve
 
 MAX_SEGMENTS = 1000
 # 1 - t and t, with t(1 - t) and t(1 - t)(1 - 2t) between them, in powers of t. Joined segments share their ends.
