@@ -42,8 +42,9 @@ def test_any_text_gives_a_format_or_a_clear_error(text):
     assert Format.parse(str(form)) == form
 
 
-def test_encoding_rounds_to_even_and_saturates():
-    assert Format.parse("s4.1").encode([0.25, 0.75, -np.inf, 99]).tolist() == [0, 2, -8, 7]
+def test_encoding_rounds_ties_up_and_saturates():
+    assert Format.parse("s4.1").encode([0.25, 0.75, -0.25, -0.75, -np.inf, 99]).tolist() == [1, 2, 0, -1, -8, 7]
+    assert Format.parse("s63.0").encode([2**52 + 1])[0] == 2**52 + 1
     assert Format(8, False, 0.1, 3).encode([0, 0.2]).tolist() == [3, 5]
     assert Format.parse("u63.0").encode([1e300])[0] > 2**63 - 2048
     assert Format.parse("s63.0").encode([1e300])[0] == 2**62 - 1

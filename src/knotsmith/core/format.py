@@ -17,6 +17,21 @@ MAX_FRACTION_BITS = 256
 _NUMBER = r"([-+]?[0-9]{1,9})"
 
 
+def nearest_codes(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, low: ArrayLike, high: ArrayLike) -> Ints:
+    """The one rounding of reals to codes: `floor(value / scale + zero_point + 0.5)`, saturated to [low, high].
+
+    A tie goes up, which firmware and hardware can do with one addition. The arguments broadcast.
+    """
+    with np.errstate(over="ignore"):
+        place = np.asarray(values, dtype=np.float64) / np.asarray(scale) + np.asarray(zero_point)
+    if np.isnan(place).any():
+        raise InputError("NaN has no code in a fixed-point format. Remove or fill the missing values first.")
+    # From 2**52 up a float is whole already, and adding a half would round it to an even number.
+    place = np.where(np.abs(place) < 2.0**52, np.floor(place + 0.5), place)
+    # A float cannot hold the ends of the widest formats, so the clip is finished in integers.
+    return np.clip(np.clip(place, -(2.0**62), 2.0**63 - 1024).astype(np.int64), np.asarray(low), np.asarray(high))
+
+
 @dataclass(frozen=True)
 class Format:
     """`bits`-wide integer codes, where a code means `scale * (code - zero_point)`."""
@@ -108,13 +123,8 @@ class Format:
         return (np.asarray(codes, dtype=np.float64) - self.zero_point) * self.scale
 
     def encode(self, values: ArrayLike) -> Ints:
-        """The nearest codes, ties to even, saturating."""
-        steps = np.rint(np.asarray(values, dtype=np.float64) / self.scale + self.zero_point % 1) + self.zero_point // 1
-        if np.isnan(steps).any():
-            raise InputError(f"NaN has no code in {self}. Remove or fill the missing values first.")
-        # A float cannot hold the ends of the widest formats, so the clip is finished in integers.
-        whole = np.clip(steps, -(2.0**62), 2.0**63 - 1024).astype(np.int64)
-        return np.clip(whole, self.min_code, self.max_code)
+        """The nearest codes, by `nearest_codes`."""
+        return nearest_codes(values, self.scale, self.zero_point, self.min_code, self.max_code)
 
     def __str__(self) -> str:
         head = f"{'s' if self.signed else 'u'}{self.bits}"

@@ -115,11 +115,11 @@ class Compiled(nn.Module):
         scale, zero_point, least, most, first, last, floors = self.layout[:7].to(dtype).view(7, *shape)
         origin = self.layout[7].view(shape)
         steps = x.to(dtype) / scale
-        if self._binary:
-            codes = steps.round()
+        if dtype == torch.float32:
+            whole = steps.floor()
+            codes = whole + (steps - whole >= 0.5)  # adding the half first would round in float32
         else:
-            codes = (steps + zero_point % 1).round() + zero_point.floor()
-            codes = codes.where(floors == 0, (steps + zero_point + 1e-9).floor()) if self._floors else codes
+            codes = (steps + zero_point + torch.where(floors == 0, 0.5, floors * 1e-9)).floor()
         inside = (codes >= first) & (codes <= last)
         return codes.nan_to_num(0).maximum(least).minimum(most).int() + origin.int(), inside
 
