@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import nnls
 
+from knotsmith.accuracy.reference import FAITHFUL, Reference
 from knotsmith.circuit import serial
 from knotsmith.compiler.cost import DEVICES, parts_of
-from knotsmith.compiler.reference import FAITHFUL, Reference
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, Job, candidates, checked
 from knotsmith.core.format import Format
 from knotsmith.functions import as_target

@@ -7,15 +7,15 @@ from scipy.optimize import linprog
 from scipy.special import erf, expit
 
 import knotsmith as ks
+from knotsmith.accuracy.reference import FAITHFUL, Reference
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.compiler import diagram
-from knotsmith.compiler.corridor import Operand, roundest
+from knotsmith.compiler import decision_diagram
 from knotsmith.compiler.cost import DEVICES
 from knotsmith.compiler.minimax import deepest
-from knotsmith.compiler.reductions import problems
-from knotsmith.compiler.reference import FAITHFUL, Reference
+from knotsmith.compiler.operand import Operand, roundest
+from knotsmith.compiler.reductions import reductions_of
 from knotsmith.compiler.search import ARCHITECTURES, PLAIN
 from knotsmith.functions import as_target
 
@@ -47,14 +47,16 @@ def test_every_core_under_every_reduction_is_faithful(kind):
     exact = np.clip(function(codes * input.scale) / output.scale, output.min_code, output.max_code)
     corridor = Reference.of(as_target(function), input, output, None).corridor(FAITHFUL)
     built = set()
-    for problem, (name, explore) in itertools.product(problems(corridor, output), (ARCHITECTURES | PLAIN).items()):
-        walk = explore(problem.corridor, DEVICES["lut4"], 0.02)
+    for reduction, (name, explore) in itertools.product(
+        reductions_of(corridor, output), (ARCHITECTURES | PLAIN).items()
+    ):
+        walk = explore(reduction.corridor, DEVICES["lut4"], 0.02)
         walk.advance(40)
         for core in walk.cores(2):
             x = graph.port(input)
-            y = problem.around(core.build)(Operand(x, input.bits, input.signed))
+            y = reduction.around(core.build)(Operand(x, input.bits, input.signed))
             outputs = evaluate(Circuit((x,), (y,), (input,), (output,)), codes[:, None])[:, 0]
-            assert np.abs(outputs - exact).max() < 1, (name, problem.steps, core.summary)
+            assert np.abs(outputs - exact).max() < 1, (name, reduction.steps, core.summary)
             built.add(name)
     assert built == {*ARCHITECTURES, *PLAIN}
 
@@ -89,7 +91,7 @@ def test_a_few_clipped_codes_do_not_hide_a_symmetry():
 def steps_of(function, input, output):
     input, output = ks.Format.parse(input), ks.Format.parse(output)
     corridor = Reference.of(as_target(function), input, output, None).corridor(FAITHFUL)
-    return {step for problem in problems(corridor, output) for step in problem.steps}
+    return {step for reduction in reductions_of(corridor, output) for step in reduction.steps}
 
 
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, "plain-linear"])
@@ -123,13 +125,13 @@ def test_roundest_is_in_range_and_no_wider_than_needed():
 
 def test_a_diagram_counts_shared_and_inverted_branches_once():
     parity = np.array([address.bit_count() & 1 for address in range(64)])
-    nodes, _ = diagram.census(diagram.columns(parity + 2 * (1 - parity), 2))
+    nodes, _ = decision_diagram.census(decision_diagram.columns(parity + 2 * (1 - parity), 2))
     assert nodes == [0, 0, 1, 1, 1, 1, 1]
 
 
 def test_annealing_finds_a_simple_table_hidden_among_the_options():
     hidden = np.arange(64) >> 4
     options = np.stack([np.random.default_rng(0).integers(0, 4, 64), hidden], axis=1).ravel()
-    chosen = options[diagram.anneal_choices(np.arange(64), options, np.repeat(np.arange(64), 2), 2, 20_000)]
-    sizes = [sum(diagram.census(diagram.columns(words, 2))[0]) for words in (chosen, options[::2])]
+    chosen = options[decision_diagram.anneal_choices(np.arange(64), options, np.repeat(np.arange(64), 2), 2, 20_000)]
+    sizes = [sum(decision_diagram.census(decision_diagram.columns(words, 2))[0]) for words in (chosen, options[::2])]
     assert sizes[0] < sizes[1] / 2

@@ -10,7 +10,7 @@ import numpy as np
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
-from knotsmith.compiler.diagram import census, columns
+from knotsmith.compiler.decision_diagram import census, columns
 
 # Amounts by name: see `parts_of`.
 Parts = defaultdict[str, float]

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from knotsmith import report
+from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.diagram import diagram
-from knotsmith.compiler.accuracy import Accuracy
 from knotsmith.compiler.request import Request
 from knotsmith.core.format import Format
 from knotsmith.report import Facts, Picture, Section, Table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CandidateSummary:
     """A candidate. `cost` and `delay_ns` are the models' estimates, and `measured` is a count from Yosys."""
 
     architecture: str
@@ -43,8 +43,8 @@ class Description:
 
     target: str
     request: Request
-    errors: Accuracy
-    candidates: tuple[Entry, ...]
+    errors: CodeErrors
+    candidates: tuple[CandidateSummary, ...]
     boundaries: tuple[int, ...]  # the input codes at which segments start
     command: str  # empty where no command can name the target or the formats
 
@@ -77,7 +77,7 @@ class Description:
         """Why the winner won."""
         best, device = self.candidates[0], self.request.priced
 
-        def figures(entry: Entry) -> str:
+        def figures(entry: CandidateSummary) -> str:
             size = f"about {entry.cost:,.0f}" if entry.measured is None else f"by Yosys {entry.measured:,}"
             return f"{size} {device.unit}" + f" and an estimated {entry.delay_ns:g} ns" * (self.request.device != "cpu")
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knotsmith import emit, tools
+from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.pipeline import pipeline
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description
-from knotsmith.compiler.accuracy import Accuracy
-from knotsmith.compiler.description import Entry
+from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.arrays import Floats, Ints
@@ -39,11 +39,13 @@ class Design(description.Description):
     circuit: Circuit = field(repr=False)
 
     @classmethod
-    def of(cls, target: str, request: Request, found: Sequence[Candidate], errors: Accuracy, command: str) -> "Design":
+    def of(
+        cls, target: str, request: Request, found: Sequence[Candidate], errors: CodeErrors, command: str
+    ) -> "Design":
         """`found[0]` has been checked."""
         firsts = {candidate.architecture: candidate for candidate in reversed(found)}
         entries = [
-            Entry(c.architecture, c.reductions, c.summary, round(c.cost, 1), round(c.delay, 1), c.measured)
+            CandidateSummary(c.architecture, c.reductions, c.summary, round(c.cost, 1), round(c.delay, 1), c.measured)
             for place, c in enumerate(found)
             if place < _LISTED or firsts[c.architecture] is c
         ]

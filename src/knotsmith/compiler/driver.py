@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
+from knotsmith.accuracy.domain import Held, covers_some, finite, read_domain
+from knotsmith.accuracy.measurement import measure
+from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference, Slack
 from knotsmith.circuit.evaluate import tighten
-from knotsmith.compiler import cells
-from knotsmith.compiler.accuracy import measure
-from knotsmith.compiler.architectures import polynomial, rom
-from knotsmith.compiler.corridor import Corridor
+from knotsmith.compiler import polynomial, sized_rom
 from knotsmith.compiler.design import Design
-from knotsmith.compiler.domain import Held, covers_some, finite, read_domain
-from knotsmith.compiler.reference import FAITHFUL, NEAREST, Reference, Slack
 from knotsmith.compiler.request import MAX_WORDS, Request
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, Candidate, Job, candidates, checked, merit
+from knotsmith.compiler.tabular import rom
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.format import Format
@@ -74,7 +74,7 @@ def compile(
             "Give an output format and either an input format or words, as in input='s12.8', output='s12.8'."
         )
     words = words if words is None else require_integer("words", words, 2, MAX_WORDS)
-    input = cells.address_format(words, domain) if words else Format.parse(input or "")
+    input = sized_rom.address_format(words, domain) if words else Format.parse(input or "")
     request = Request(
         input,
         Format.parse(output),
@@ -101,9 +101,9 @@ def compile(
     job = Job(request.input, request.output, names, request.priced, EFFORTS[effort], request.reductions)
     with progress(f"Compiling {request.name}") as advance:
         if words:
-            x, between = cells.cell_values(function, request.input, request.output, words)
+            x, between = sized_rom.cell_values(function, request.input, request.output, words)
             reference = Reference.of(function, request.input, request.output, (x[0, 0], x[-1, 0]))
-            corridor = cells.cell_corridor(between, request.input)
+            corridor = sized_rom.cell_corridor(between, request.input)
             job = replace(job, architectures=["rom"], reductions=False)
         else:
             reference = Reference.of(function, request.input, request.output, domain)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, fields, replace
 
+from knotsmith.accuracy.domain import Domain, finite
+from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES, Device
-from knotsmith.compiler.domain import Domain, finite
-from knotsmith.compiler.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line

@@ -6,15 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate, tighten
 from knotsmith.circuit.timing import delay
-from knotsmith.compiler.architectures import multipartite, polynomial, rom
-from knotsmith.compiler.corridor import Core, Corridor, Operand
+from knotsmith.compiler import polynomial
 from knotsmith.compiler.cost import Device, Parts, parts_of
-from knotsmith.compiler.explore import Exploration
-from knotsmith.compiler.reductions import MAGNITUDE, Problem, problems
+from knotsmith.compiler.operand import Core, Operand
+from knotsmith.compiler.reductions import MAGNITUDE, Reduction, reductions_of
+from knotsmith.compiler.tabular import multipartite, rom
+from knotsmith.compiler.walk import Exploration
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
@@ -75,8 +77,8 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
-    problem: Problem
+class _Contender:
+    reduction: Reduction
     name: str
     walk: Exploration
     overhead: float  # of the reductions
@@ -101,38 +103,42 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
     # Wide inputs make every trial dearer and every array larger.
     thrift = 1 + max(job.input.bits - 16, 0) / 2
     (_, opening), *later = job.effort.rounds
-    entries: list[_Entry] = []
+    contenders: list[_Contender] = []
     # A fold halves the tables, which always pays in logic once they are large; in time it is never free.
     always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
-    for problem in problems(corridor, job.output, always_fold=always_fold) if job.reductions else [Problem(corridor)]:
-        overhead = job.device.cost(Parts(float, choice=problem.overhead, operation=7 * len(problem.steps)))
-        for name in _worth_trying(job, problem):
-            walk = (ARCHITECTURES | PLAIN)[name](problem.corridor, job.device, job.effort.polish)
+    for reduction in (
+        reductions_of(corridor, job.output, always_fold=always_fold) if job.reductions else [Reduction(corridor)]
+    ):
+        overhead = job.device.cost(Parts(float, choice=reduction.overhead, operation=7 * len(reduction.steps)))
+        for name in _worth_trying(job, reduction):
+            walk = (ARCHITECTURES | PLAIN)[name](reduction.corridor, job.device, job.effort.polish)
             walk.advance(opening)
-            entries.append(_Entry(problem, name, walk, overhead, 1.5 ** (len(problem.steps) * job.device.wants_speed)))
-        entries = _best(entries, later[0][0] if thrift < 3 else 3, per_architecture=thrift < 3)
+            contenders.append(
+                _Contender(reduction, name, walk, overhead, 1.5 ** (len(reduction.steps) * job.device.wants_speed))
+            )
+        contenders = _best(contenders, later[0][0] if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
-    leaders = entries
+    leaders = contenders
     for survivors, trials in later:
         leaders = _best(leaders, survivors, per_architecture=False)
-        for entry in leaders:
-            entry.walk.advance(int(trials / thrift))
+        for contender in leaders:
+            contender.walk.advance(int(trials / thrift))
             advance()
     found = []
-    least = min((entry.cost for entry in entries), default=0)
-    for entry in entries:
+    least = min((contender.cost for contender in contenders), default=0)
+    for contender in contenders:
         # A ROM's estimate is the roughest, and a small one is quick to finish.
-        if entry.cost <= least * (3 if job.effort.finalists > 1 else 1.2) + 30 * (entry.name == "rom"):
-            close = entry in leaders and entry.cost <= least * 1.15
-            cores = entry.walk.cores(max(int(job.effort.finalists / thrift), 1) if close else 1)
-            found += [candidate for core in cores for candidate in _finished(entry.problem, core, job)]
+        if contender.cost <= least * (3 if job.effort.finalists > 1 else 1.2) + 30 * (contender.name == "rom"):
+            close = contender in leaders and contender.cost <= least * 1.15
+            cores = contender.walk.cores(max(int(job.effort.finalists / thrift), 1) if close else 1)
+            found += [candidate for core in cores for candidate in _finished(contender.reduction, core, job)]
             advance()
     return found
 
 
-def _worth_trying(job: Job, problem: Problem) -> list[str]:
-    corridor = problem.corridor
-    if MAGNITUDE in problem.steps and job.input.bits > 12:
+def _worth_trying(job: Job, reduction: Reduction) -> list[str]:
+    corridor = reduction.corridor
+    if MAGNITUDE in reduction.steps and job.input.bits > 12:
         return [name for name in job.architectures if name == "rom"]
     if len(job.architectures) == 1:
         return list(job.architectures)
@@ -141,30 +147,34 @@ def _worth_trying(job: Job, problem: Problem) -> list[str]:
     return [name for name in job.architectures if not hopeless.get(name)]
 
 
-def _best(entries: list[_Entry], count: int, *, per_architecture: bool) -> list[_Entry]:
+def _best(contenders: list[_Contender], count: int, *, per_architecture: bool) -> list[_Contender]:
     """The cheapest walks; `per_architecture` also keeps each architecture's best, and every ROM."""
-    working = sorted((entry for entry in entries if entry.cost < np.inf), key=lambda entry: entry.cost)
-    firsts = {entry.name: entry for entry in reversed(working)}
+    working = sorted(
+        (contender for contender in contenders if contender.cost < np.inf), key=lambda contender: contender.cost
+    )
+    firsts = {contender.name: contender for contender in reversed(working)}
     return [
-        entry
-        for place, entry in enumerate(working)
-        if place < count or (per_architecture and (firsts[entry.name] is entry or entry.name == "rom"))
+        contender
+        for place, contender in enumerate(working)
+        if place < count or (per_architecture and (firsts[contender.name] is contender or contender.name == "rom"))
     ]
 
 
-def _finished(problem: Problem, core: Core, job: Job) -> Iterator[Candidate]:
+def _finished(reduction: Reduction, core: Core, job: Job) -> Iterator[Candidate]:
     x = graph.port(job.input)
     try:
-        y = problem.around(core.build)(Operand(x, job.input.bits, job.input.signed))
+        y = reduction.around(core.build)(Operand(x, job.input.bits, job.input.signed))
     except InfeasibleError:  # wider than the evaluator's integers
         return
     circuit = Circuit((x,), (y,), (job.input,), (job.output,))
-    starts = np.array(core.starts, np.int64) + problem.origin + job.input.min_code
-    if any("symmetry" in step for step in problem.steps):
+    starts = np.array(core.starts, np.int64) + reduction.origin + job.input.min_code
+    if any("symmetry" in step for step in reduction.steps):
         starts = np.union1d(starts, job.input.min_code + job.input.max_code + 1 - starts)
     sized = tighten(circuit, _probes(job.input, starts))
     cost = job.device.cost(parts_of(sized, job.device))
-    yield Candidate(core.architecture, problem.steps, core.summary, cost, delay(sized), circuit, tuple(starts.tolist()))
+    yield Candidate(
+        core.architecture, reduction.steps, core.summary, cost, delay(sized), circuit, tuple(starts.tolist())
+    )
 
 
 def _probes(form: Format, starts: Ints) -> Ints:

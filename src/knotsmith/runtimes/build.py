@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from knotsmith.compiler.domain import read_domain
-from knotsmith.compiler.reference import NEAREST, Reference
+from knotsmith.accuracy.domain import read_domain
+from knotsmith.accuracy.reference import NEAREST, Reference
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
 from knotsmith.core.progress import progress

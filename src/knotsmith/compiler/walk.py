@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Generic, Protocol, TypeVar
 
-from knotsmith.compiler.corridor import Core
+from knotsmith.compiler.operand import Core
 
 Point = TypeVar("Point", bound=Hashable)
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
-from knotsmith.compiler.corridor import Core, Corridor, Operand
 from knotsmith.compiler.cost import Device, Parts, add_unseen_table
-from knotsmith.compiler.explore import Trial, Walk, stepped
+from knotsmith.compiler.operand import Core, Operand
+from knotsmith.compiler.walk import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
 
 _MAX_TABLES = 4  # beside the first
@@ -22,7 +23,7 @@ _MAX_ADDRESS_BITS = 18
 _ROUNDS = 12
 
 
-class Point(NamedTuple):
+class Partition(NamedTuple):
     """Offset bits from the top: `head` of them address the first table, then come the fields. The rest are ignored."""
 
     head: int
@@ -30,7 +31,7 @@ class Point(NamedTuple):
     fields: tuple[tuple[int, int], ...]  # for each further table: its field's bits, and the top bits that pick a slope
 
 
-def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
+def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Partition]:
     # The side of a fold counts as one more offset bit, as heavy as the lowest.
     spread = (np.arange(2 << corridor.bits) + 1) >> 1 if corridor.folded else slice(None)
     low, high, bits = corridor.low[spread], corridor.high[spread], corridor.bits + corridor.folded
@@ -38,7 +39,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
     sharp = np.flatnonzero(widths <= 4 * np.quantile(widths[:: max(len(low) >> 12, 1) | 1], 0.25) + 4)
     ideal = np.interp(np.arange(len(low)), sharp, (low[sharp] + high[sharp]) / 2)
 
-    def attempt(point: Point) -> Trial[Point] | None:
+    def attempt(point: Partition) -> Trial[Partition] | None:
         tables = _solve(low, high, ideal, point, corridor.direction, corridor.folded)
         if tables is None:
             return None
@@ -57,7 +58,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
             device.score(parts), filter(is_valid, _neighbours(point)), lambda: [core], (point.head, len(tables))
         )
 
-    def is_valid(point: Point) -> bool:
+    def is_valid(point: Partition) -> bool:
         return (
             1 <= point.head <= min(corridor.bits - 1, _MAX_ADDRESS_BITS)
             and 0 <= point.guard <= 8
@@ -66,16 +67,16 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
             and all(size > 0 and 0 <= top <= min(point.head, _MAX_ADDRESS_BITS - size) for size, top in point.fields)
         )
 
-    def starts() -> Iterator[Point]:
+    def starts() -> Iterator[Partition]:
         for head in range(max(corridor.bits // 3, 1), corridor.bits):
             sizes = [len(part) for part in np.array_split(range(bits - head), min((bits - head + 1) // 2, 3))]
             fields = [(size, max(head - sum(sizes[:index]) + index, 0)) for index, size in enumerate(sizes)]
-            yield Point(head, 3, tuple((size, min(top, _MAX_ADDRESS_BITS - size)) for size, top in fields))
+            yield Partition(head, 3, tuple((size, min(top, _MAX_ADDRESS_BITS - size)) for size, top in fields))
 
     return Walk(filter(is_valid, starts()), attempt)
 
 
-def _neighbours(point: Point) -> Iterator[Point]:
+def _neighbours(point: Partition) -> Iterator[Partition]:
     flat = [point.head, point.guard, *(value for field in point.fields for value in field)]
     sizes = [0, *range(2, len(flat), 2)]
     steps = [{place: -1} for place in (*range(1, len(flat), 2), sizes[-1])]
@@ -83,13 +84,13 @@ def _neighbours(point: Point) -> Iterator[Point]:
     steps += [{place: -change for place, change in step.items()} for step in steps]
     for moved in stepped(flat, steps):
         fields = [(size, min(top, moved[0])) for size, top in zip(moved[2::2], moved[3::2], strict=True) if size]
-        yield Point(moved[0], moved[1], tuple(fields))
+        yield Partition(moved[0], moved[1], tuple(fields))
     for index, (size, top) in enumerate(point.fields):
         halves = ((size - size // 2, top), (size // 2, top))
         yield point._replace(fields=(*point.fields[:index], *halves, *point.fields[index + 1 :]))
 
 
-def _solve(low: Ints, high: Ints, ideal: Floats, point: Point, direction: int, folded: bool) -> list[Ints] | None:
+def _solve(low: Ints, high: Ints, ideal: Floats, point: Partition, direction: int, folded: bool) -> list[Ints] | None:
     """The first table's words, then each further table as (slopes, field values)."""
     shape = (1 << point.head, *(1 << size for size, _ in point.fields), -1)
     cells, scale = ideal.reshape(shape), 1 << point.guard
@@ -129,7 +130,7 @@ def _solve(low: Ints, high: Ints, ideal: Floats, point: Point, direction: int, f
     return [first.ravel(), *tables]
 
 
-def _build(point: Point, tables: list[Ints], operand: Operand) -> Node:
+def _build(point: Partition, tables: list[Ints], operand: Operand) -> Node:
     terms, below = [], operand.bits - point.head
     for index, ((size, top), words) in enumerate(zip(point.fields, tables[1:], strict=True), 1):
         below -= size

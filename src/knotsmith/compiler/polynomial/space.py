@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
-from knotsmith.compiler import segmenter, selector
-from knotsmith.compiler.corridor import Core, Corridor, Operand, roundest
 from knotsmith.compiler.cost import Device, add_unseen_table
-from knotsmith.compiler.datapath import Datapath, Product
-from knotsmith.compiler.diagram import anneal_choices
-from knotsmith.compiler.explore import Trial, Walk, stepped
-from knotsmith.compiler.segmenter import COEFFICIENTS, MOST, SIZE, START
+from knotsmith.compiler.decision_diagram import anneal_choices
+from knotsmith.compiler.operand import Core, Operand, roundest
+from knotsmith.compiler.polynomial import segmenter, selector
+from knotsmith.compiler.polynomial.datapath import Datapath, Product
+from knotsmith.compiler.polynomial.segmenter import COEFFICIENTS, MOST, SIZE, START
+from knotsmith.compiler.walk import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
 
 NAMES = {1: "linear", 2: "quadratic", 3: "cubic"}
@@ -34,7 +35,7 @@ _MAX_ANNEALED = 1 << 10  # segments
 _SLACK_BITS = 3  # address bits that a direct table may have beyond what numbering its segments would take
 
 
-class Point(NamedTuple):
+class Sizing(NamedTuple):
     least: int  # t can be lined up for segments of 2**least to 2**greatest offsets
     greatest: int
     rise: int  # a segment is split if its c1 reaches 2**rise output codes
@@ -42,7 +43,7 @@ class Point(NamedTuple):
     products: tuple[Product, ...]
 
 
-def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Point]:
+def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Sizing]:
     """`plain` asks for the textbook design: the fewest equal segments, and whole multipliers that take all of t."""
     space = _Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
     return Walk(space.starts(), space.attempt, space.spent)
@@ -69,10 +70,10 @@ class _Space:
         """Offsets per segment while exploring; finishing checks all."""
         return 1 << (12 if self.corridor.bits <= 17 else 10)
 
-    def datapath(self, point: Point) -> Datapath:
+    def datapath(self, point: Sizing) -> Datapath:
         return Datapath(point.resolution, point.products, self.booth)
 
-    def fit(self, point: Point, tries: int, checked: int, room: int, keep: int = 1) -> Ints | None:
+    def fit(self, point: Sizing, tries: int, checked: int, room: int, keep: int = 1) -> Ints | None:
         datapath, corridor = self.datapath(point), self.corridor
         limits = [1 << min(max(point.rise + point.products[0].resolution, 0), _NO_LIMIT), *[1 << _NO_LIMIT] * 2]
         rows, stages, drift = datapath.as_arrays(limits)
@@ -92,14 +93,14 @@ class _Space:
         )
         return found[:count].copy() if count > 0 else None
 
-    def starts(self) -> Iterator[Point]:
+    def starts(self) -> Iterator[Sizing]:
         """Size a datapath from a fit with ample precision, then loosen it until it works."""
         bits, folded = self.corridor.bits, self.corridor.folded
         step = max(len(self.corridor.low) >> 12, 1) | 1
         unit = max(int(np.quantile(self.corridor.high[::step] - self.corridor.low[::step], 0.1)).bit_length() - 1, 0)
         ample = Product(min(bits + 1, _MAX_DIGITS), 1, 7 - unit, 0, 6 - unit)
         found = self.fit(
-            Point(0, bits, _NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree), 27, self.checked, self.room
+            Sizing(0, bits, _NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree), 27, self.checked, self.room
         )
         if found is None:
             return
@@ -124,9 +125,9 @@ class _Space:
                 digits = max(greatest + folded if exact else digits, 1)
                 rounded = int(exact and folded and digits > 1)
                 products.append(Product(digits, rounded, 3 - k + extra - unit, 0, 1 - k + extra - unit))
-            yield Point(least, greatest, _NO_LIMIT, 2 + extra - unit, tuple(products))
+            yield Sizing(least, greatest, _NO_LIMIT, 2 + extra - unit, tuple(products))
 
-    def attempt(self, point: Point) -> Trial[Point] | None:
+    def attempt(self, point: Sizing) -> Trial[Sizing] | None:
         found = self.fit(point, _TRIES, self.checked, self.room)
         if found is None or (self.uniform and found[:, SIZE].min() < point.least):
             return None
@@ -139,7 +140,7 @@ class _Space:
         kind = point.least, point.greatest, math.ceil(2 * math.log2(len(found)) - 1e-9)
         return Trial(cost, self.neighbours(point, found), partial(self.finish, point, len(found)), kind)
 
-    def neighbours(self, point: Point, found: Ints) -> Iterator[Point]:
+    def neighbours(self, point: Sizing, found: Ints) -> Iterator[Sizing]:
         """Cheaper steps first, then dearer ones, then every pair of steps."""
         flat = [*point[:4], *(value for p in point.products for value in p)]
         least, greatest, rise, resolution = range(4)
@@ -171,14 +172,14 @@ class _Space:
                 and moved[rise] <= _NO_LIMIT
                 and all(0 <= p.rounded <= 1 and p.rounded < p.digits <= _MAX_DIGITS for p in products)
             ):
-                yield Point(moved[least], moved[greatest], moved[rise], moved[resolution], products)
+                yield Sizing(moved[least], moved[greatest], moved[rise], moved[resolution], products)
 
     def normalised(self, product: Product) -> Product:
         """Coarsening every row is one guard bit fewer. The lowest two rows meet in one adder, so they go together."""
         guards, coarse = divmod(product.coarse, max((product.digits + 1) // 2 - 1, 1) if self.booth else 1)
         return product._replace(guard=product.guard - guards, coarse=coarse)
 
-    def estimate(self, point: Point, found: Ints) -> float:
+    def estimate(self, point: Sizing, found: Ints) -> float:
         """The score of `_build`'s graph, without building it."""
         lows, highs = found[:, COEFFICIENTS:].min(axis=0).tolist(), found[:, COEFFICIENTS:].max(axis=0).tolist()
         widths = list(map(width_of, lows, highs))
@@ -209,7 +210,7 @@ class _Space:
         # A little for each segment leads the walk toward the next smaller table.
         return (self.device.score(direct) if self.uniform else score) * (1 + 0.01 * math.log2(len(found)))
 
-    def finish(self, point: Point, count: int, retries: int = 2) -> Iterator[Core]:
+    def finish(self, point: Sizing, count: int, retries: int = 2) -> Iterator[Core]:
         """Fit again on every offset, now keeping several coefficient sets for each segment."""
         fixed = self.corridor.direction or self.device.has_multiplier or count > _MAX_ANNEALED
         keep = 1 if fixed else max(min(int(self.polish * 2**21) >> self.corridor.bits, 32), 1)
@@ -238,7 +239,7 @@ class _Space:
 
 def _build(
     datapath: Datapath,
-    point: Point,
+    point: Sizing,
     sets: Ints,
     polish: float,
     select: Callable[[Operand, Ints, int], selector.Selection],

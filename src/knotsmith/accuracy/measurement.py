@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knotsmith.compiler.reference import Reference, Slack
+from knotsmith.accuracy.reference import Reference, Slack
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.report import decimate
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class CodeErrors:
     """Errors are from the exact value clipped to the output range, over the codes in the domain."""
 
     max_error_ulp: float
@@ -24,7 +24,9 @@ class Accuracy:
     held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
 
 
-def measure(reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None) -> Accuracy:
+def measure(
+    reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None
+) -> CodeErrors:
     """`cells` is a ROM's `cell_values`."""
     input, output = reference.input, reference.output
     first, count = int(np.argmax(reference.cared)), int(reference.cared.sum())
@@ -44,7 +46,7 @@ def measure(reference: Reference, outputs: Ints, slack: Slack | None, cells: tup
         trace = [x[kept], output.decode(values[kept]), output.decode(held[kept])]
     if slack:
         trace.append(slack.at(exact[kept], output) * output.scale)
-    return Accuracy(
+    return CodeErrors(
         abs(float(error[worst])),
         float(input.decode(input.min_code + first + worst)),
         float(np.sqrt(error @ error / count)),

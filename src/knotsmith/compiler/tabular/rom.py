@@ -6,24 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
-from knotsmith.compiler.corridor import Core, Corridor, Operand
 from knotsmith.compiler.cost import Device, Parts, add_unseen_table
-from knotsmith.compiler.diagram import anneal_choices
-from knotsmith.compiler.explore import Trial, Walk
+from knotsmith.compiler.decision_diagram import anneal_choices
+from knotsmith.compiler.operand import Core, Operand
+from knotsmith.compiler.walk import Trial, Walk
 from knotsmith.core.arrays import Ints
 
 MAX_ADDRESS_BITS = 20
 _MAX_ANNEALED = 1 << 12  # words
 
 
-class Point(NamedTuple):
+class Coarsening(NamedTuple):
     dropped: int  # low bits of the offset that the address leaves out
 
 
-def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
-    def attempt(point: Point) -> Trial[Point] | None:
+def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Coarsening]:
+    def attempt(point: Coarsening) -> Trial[Coarsening] | None:
         cells = corridor.coarsened(point.dropped)
         if not cells.is_open:
             return None
@@ -33,17 +34,17 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Point]:
         add_unseen_table(
             parts, length, [width_of(int(words.min()), int(words.max()))], device, corridor.folded, spread=0.6
         )
-        onward = [Point(point.dropped + 1)] if point.dropped < corridor.bits else []
+        onward = [Coarsening(point.dropped + 1)] if point.dropped < corridor.bits else []
         return Trial((device.score(parts) + 0.1) * (1 + cells.bits / 100), iter(onward), partial(finish, point), point)
 
-    def finish(point: Point) -> Iterator[Core]:
+    def finish(point: Coarsening) -> Iterator[Core]:
         cells = corridor.coarsened(point.dropped)
         words = _greedy(cells)
         if 2 < len(words) <= _MAX_ANNEALED and not (corridor.direction or device.has_multiplier):
             words = _annealed(words, cells, int(polish * min(200 * len(words), 150_000)))
         yield Core("rom", f"{len(words):,} word{'s' * (len(words) > 1)}", partial(_build, words, point.dropped))
 
-    return Walk(iter([Point(max(corridor.bits - MAX_ADDRESS_BITS, 0))]), attempt)
+    return Walk(iter([Coarsening(max(corridor.bits - MAX_ADDRESS_BITS, 0))]), attempt)
 
 
 def _annealed(words: Ints, cells: Corridor, steps: int) -> Ints:

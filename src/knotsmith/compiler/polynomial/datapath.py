@@ -10,7 +10,7 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.compiler.cost import Parts, add_product, operations
-from knotsmith.compiler.segmenter import CUT, FRACTION, NOISE, OFFSET, PIVOT
+from knotsmith.compiler.polynomial.segmenter import CUT, FRACTION, NOISE, OFFSET, PIVOT
 from knotsmith.core.arrays import Floats, Ints
 
 

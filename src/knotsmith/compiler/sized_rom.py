@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knotsmith.compiler.corridor import Corridor
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InfeasibleError, InputError
 from knotsmith.core.format import Format

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from knotsmith.compiler.corridor import Corridor
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.bound import GRACE, ErrorBound
 from knotsmith.core.errors import InfeasibleError

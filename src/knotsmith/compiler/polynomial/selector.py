@@ -6,8 +6,8 @@ import numpy as np
 
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
-from knotsmith.compiler.corridor import Operand
-from knotsmith.compiler.diagram import anneal_labels
+from knotsmith.compiler.decision_diagram import anneal_labels
+from knotsmith.compiler.operand import Operand
 from knotsmith.core.arrays import Ints
 
 _MAX_RELABELLED = 64  # segments

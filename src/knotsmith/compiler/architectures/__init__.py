@@ -1,1 +1,0 @@
-"""One file per architecture. Each turns a corridor into cores; `compiler.search` lists them."""

@@ -1,0 +1,7 @@
+"""Cheap logic around a core that leaves it an easier corridor. Each is found from the allowed codes alone."""
+
+from knotsmith.compiler.reductions.combinations import reductions_of
+from knotsmith.compiler.reductions.reduction import Reduction
+from knotsmith.compiler.reductions.symmetry import MAGNITUDE
+
+__all__ = ["MAGNITUDE", "Reduction", "reductions_of"]

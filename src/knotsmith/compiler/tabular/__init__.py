@@ -1,0 +1,1 @@
+"""Architectures that need no multiplier: one table, or several and their sum."""
