@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 from sklearn import datasets
 
+from knotsmith.study.comparison import run_study
 from knotsmith.tables import read_table
-from knotsmith.training.dataset import read_dataset
+from knotsmith.training.data.dataset import read_dataset
 from knotsmith.training.settings import STUDIED, Settings
-from knotsmith.training.study import run_study
 
 PAIRS = [("hermite", other) for other in ("tanh", "relu", "gelu", "tanh-wide", "relu-wide", "gelu-wide", "catmull-rom")]
 PAIRS += [("bspline", "catmull-rom")]

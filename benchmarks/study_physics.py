@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 from knotsmith.nn import Spline, parameter_groups
-from knotsmith.training.ensemble import STANDARD_MODULES
-from knotsmith.training.intervals import paired_ratio
+from knotsmith.study.intervals import paired_ratio
+from knotsmith.training.descent.modules import STANDARD_MODULES
 
 EXAMPLE = runpy.run_path(Path(__file__).parents[1] / "examples" / "physics_informed.py")
 # A width of 256 gives a standard network the 769 parameters of a spline network of width 32.

@@ -30,7 +30,7 @@ def peers(path, seeds):
     from sklearn.preprocessing import StandardScaler
 
     from knotsmith import SplineRegressor
-    from knotsmith.training.dataset import read_dataset
+    from knotsmith.training.data.dataset import read_dataset
 
     def mlp(*hidden, **settings):
         network = MLPRegressor(hidden_layer_sizes=hidden, early_stopping=True, max_iter=500, random_state=0, **settings)

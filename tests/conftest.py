@@ -17,6 +17,25 @@ def pytest_runtest_setup(item):
         stop(f"not installed: {', '.join(missing)}")
 
 
+@pytest.fixture
+def houses():
+    """A price that is curved in the size, and depends on the district."""
+    import numpy as np
+    import pandas as pd
+
+    generator = np.random.default_rng(0)
+    size, age = generator.uniform(30, 200, 400), generator.integers(0, 80, 400)
+    district = generator.choice(["north", "south", "west"], 400)
+    price = 1e5 + 8 * (size - 100) ** 2 - 300 * age + 4e4 * (district == "west") + generator.normal(0, 1500, 400)
+    return pd.DataFrame({"size": size.round(1), "age": age, "district": district, "price": price.round()})
+
+
+@pytest.fixture
+def houses_csv(houses, tmp_path):
+    houses.to_csv(tmp_path / "houses.csv", index=False)
+    return tmp_path / "houses.csv"
+
+
 @dataclass
 class Outcome:
     status: int

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from knotsmith import InputError
-from knotsmith.training.dataset import hold_out, read_dataset
+from knotsmith.training.data.dataset import hold_out, read_dataset
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def test_a_saved_model_predicts_as_it_did_and_keeps_its_test_rows(houses, tmp_pa
     np.testing.assert_array_equal(run.predict(x[["district", "size", "age"]]), model.predict(x))
     nrmse = np.sqrt(np.mean((model.predict(x[300:]) - y[300:]) ** 2)) / np.std(y[300:])
     assert run.record["test_nrmse"] == pytest.approx(nrmse)
-    outputs = run.network.to_torch()(torch.tensor(run.test_inputs)).detach().numpy()
+    outputs = model.to_torch()(torch.tensor(run.test_inputs)).detach().numpy()
     assert run.test_score(outputs) == pytest.approx(nrmse, rel=1e-4)
     with pytest.raises(InputError, match="exists already"):
         model.save(tmp_path / "run", x[300:], y[300:])

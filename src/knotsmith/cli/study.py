@@ -49,15 +49,15 @@ def study(
     json
         Print one JSON object.
     """
-    from knotsmith.training.dataset import read_dataset
+    from knotsmith.training.data.dataset import read_dataset
 
     names = ("study.json", "report.html")
     settings = Settings(**asdict(network))
     require_unused(out, names, overwrite=force)
     dataset = read_dataset(data, **asdict(table))
 
-    from knotsmith.training.study import FORMAT_VERSION, run_study
-    from knotsmith.training.study_page import findings, study_page, study_text
+    from knotsmith.study.comparison import FORMAT_VERSION, run_study
+    from knotsmith.study.page import findings, study_page, study_text
 
     options: dict[str, Any] = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
     result = run_study(dataset, settings, **options, test_fraction=test_fraction)

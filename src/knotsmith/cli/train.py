@@ -94,10 +94,10 @@ def train(
     json
         Print one JSON object.
     """
-    from knotsmith.training.dataset import read_dataset
+    from knotsmith.training.data.dataset import read_dataset
     from knotsmith.training.outputs import require_unused
+    from knotsmith.training.reporting.page import run_page, verdict
     from knotsmith.training.run import FILES
-    from knotsmith.training.run_page import run_page, verdict
 
     settings = Settings(activation=activation, **asdict(network))
     require_unused(out, FILES, overwrite=force)

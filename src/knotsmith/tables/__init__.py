@@ -2,7 +2,7 @@
 
 from knotsmith.tables.cells import name_key, spelling_key
 from knotsmith.tables.reader import read_table
-from knotsmith.tables.samples import Samples, read_samples
-from knotsmith.tables.table import Table
+from knotsmith.tables.samples import SampleColumns, read_samples
+from knotsmith.tables.table import DataTable
 
-__all__ = ["Samples", "Table", "name_key", "read_samples", "read_table", "spelling_key"]
+__all__ = ["DataTable", "SampleColumns", "name_key", "read_samples", "read_table", "spelling_key"]

@@ -1,4 +1,4 @@
-"""From a file to a `Table`."""
+"""From a file to a `DataTable`."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath
 from knotsmith.tables.cells import name_key
 from knotsmith.tables.layout import COMMENT, Layout, find_layout
-from knotsmith.tables.table import Table
+from knotsmith.tables.table import DataTable
 
 MAX_BYTES = 4 * 2**30
 MAX_COLUMNS = 10_000
@@ -26,7 +26,7 @@ _NOT_NUMBERS = ["", "NA", "N/A", "n/a", "NaN", "nan", "?"]
 
 def read_table(
     path: StrPath, *, expected: Collection[str] = (), verbatim: Collection[str] = (), decimal: str | None = None
-) -> Table:
+) -> DataTable:
     """Read a delimited text file or a workbook.
 
     `expected` lists column names that the caller needs, and helps to find the header. Columns in `verbatim` stay
@@ -44,7 +44,7 @@ def read_table(
     body = text.split("\n", layout.first_line)[-1].encode()
     del text
     cells = _data_rows(_parse(body, layout, source, set(map(name_key, verbatim))), notes)
-    return Table(source, _name_columns(cells, layout, source, notes), layout.decimal, bool(layout.header), notes)
+    return DataTable(source, _name_columns(cells, layout, source, notes), layout.decimal, bool(layout.header), notes)
 
 
 def _load(path: Path, notes: list[str]) -> str:

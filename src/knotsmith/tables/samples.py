@@ -13,7 +13,7 @@ from knotsmith.tables.reader import read_table
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class SampleColumns:
     x: Floats  # finite, in the file's order
     y: Floats
     rows: Ints  # each sample's row in the file, for messages
@@ -21,7 +21,7 @@ class Samples:
     notes: list[str]
 
 
-def read_samples(path: StrPath, columns: Sequence[str] | None = None, *, decimal: str | None = None) -> Samples:
+def read_samples(path: StrPath, columns: Sequence[str] | None = None, *, decimal: str | None = None) -> SampleColumns:
     """Read x and y from the two named `columns`, or from a table that has exactly two columns of numbers."""
     table = read_table(path, expected=columns or (), decimal=decimal)
     if columns is None:
@@ -47,4 +47,4 @@ def read_samples(path: StrPath, columns: Sequence[str] | None = None, *, decimal
             f"{path}, row {table.rows[first]}: column {names[0 if np.isnan(x[first]) else 1]!r} has no value "
             f"(rows without one: {empty.sum():,}). A sample needs both x and y: fill the cell, or remove the row."
         )
-    return Samples(x, y, table.rows, (names[0], names[1]), table.notes)
+    return SampleColumns(x, y, table.rows, (names[0], names[1]), table.notes)

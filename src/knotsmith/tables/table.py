@@ -14,7 +14,7 @@ from knotsmith.tables.cells import MISSING, is_number, name_key, quantity, spell
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DataTable:
     """`cells` has a numeric or a categorical column for each name, and the file's row numbers as its index."""
 
     source: str

@@ -1,1 +1,1 @@
-"""Tables in, trained networks and studies out. Opening a saved run and predicting with it need no torch."""
+"""Tables in, trained networks out. Opening a saved run and predicting with it need no torch."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import nn
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.fitting import Fit
-from knotsmith.training.dataset import MAX_SEED
-from knotsmith.training.encoding import probabilities, typed_column
+from knotsmith.training.data.dataset import MAX_SEED
+from knotsmith.training.data.encoding import probabilities, typed_column
+from knotsmith.training.descent.modules import to_torch
 from knotsmith.training.learn import learn
 from knotsmith.training.run import Run
 from knotsmith.training.settings import Settings
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class _SplineNetwork(BaseEstimator):
@@ -86,10 +85,10 @@ class _SplineNetwork(BaseEstimator):
         check_is_fitted(self)
         return Fit.of(self.network_.curve(layer, channel), f"activation {layer}:{channel}")
 
-    def to_torch(self) -> "nn.Sequential":
+    def to_torch(self) -> nn.Sequential:
         """The network as PyTorch modules, from standardised inputs to standardised outputs or logits."""
         check_is_fitted(self)
-        return self.network_.to_torch()
+        return to_torch(self.network_)
 
     def to_run(self, X_test: ArrayLike, y_test: ArrayLike) -> Run:
         """The model with its score on rows that it has not seen, of which it keeps a bounded number."""

@@ -4,16 +4,16 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from knotsmith.training.loop import train
-from knotsmith.training.problem import Problem
+from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.descent.loop import train
 from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
 from knotsmith.training.settings import Settings
 
 
 def learn(x: pd.DataFrame, y: pd.Series, settings: Settings, *, classify: bool, seed: int) -> tuple[Run, pd.DataFrame]:
     """A run without test rows, and its losses by step. After Ctrl-C it holds the best model so far."""
-    problem = Problem.prepare(x, y, classify=classify, validation=settings.validation_fraction, seed=seed)
-    (outcome,), rows = train([problem], settings), problem.training_rows
+    data = LearningSet.prepare(x, y, classify=classify, validation=settings.validation_fraction, seed=seed)
+    (outcome,), rows = train([data], settings), data.training_rows
     history = pd.DataFrame(
         {name: getattr(outcome, name)[:, outcome.candidate] for name in ("training_loss", "validation_loss")},
         index=pd.Index(outcome.steps, name="step"),
@@ -23,6 +23,6 @@ def learn(x: pd.DataFrame, y: pd.Series, settings: Settings, *, classify: bool, 
     record |= {"steps": steps, "batch_size": batch_size, "seed": seed}
     record |= {"best_step": outcome.best_step, "last_step": int(outcome.steps[-1]), "ending": outcome.ending}
     record |= {"training_rows": rows, "validation_rows": len(x) - rows}
-    calibration = problem.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, problem.inputs.shape[1]), rows)].copy()
-    untested = calibration[:0], problem.targets[:0].copy()
-    return Run(outcome.network, problem.encoding, problem.target, record, calibration, *untested), history
+    calibration = data.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), rows)].copy()
+    untested = calibration[:0], data.targets[:0].copy()
+    return Run(outcome.network, data.encoding, data.target, record, calibration, *untested), history

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.piecewise import PiecewisePolynomial
-
-if TYPE_CHECKING:
-    from torch import nn
 
 _CHUNK = 32_768  # values in one layer at a time, so that they stay in the cache
 
@@ -26,7 +23,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Perceptron:
     """Every layer but the last is followed by the activation."""
 
     layers: list[Layer]
@@ -64,29 +61,6 @@ class Network:
             raise InputError(f"This network uses {name} and has no learned curves. Use the function {name} itself.")
         rows = pieces[require_integer("channel", channel, 0, len(pieces) - 1)]
         return PiecewisePolynomial(self.knots, rows[1:-1], rows[[0, -1]])
-
-    def to_torch(self) -> "nn.Sequential":
-        """Linear layers and activations that give the same outputs, in float32."""
-        import torch
-        from torch import nn
-
-        from knotsmith.nn import Spline
-        from knotsmith.training.ensemble import STANDARD_MODULES
-
-        modules: list[nn.Module] = []
-        for layer in self.layers:
-            linear = nn.Linear(1, 1, device="meta")  # which draws no random numbers
-            linear.out_features, linear.in_features = layer.weight.shape
-            linear.weight, linear.bias = (nn.Parameter(torch.tensor(array)) for array in (layer.weight, layer.bias))
-            modules.append(linear)
-            if layer.points is not None:
-                ends = self.knots[0], self.knots[-1]
-                spline = Spline(len(layer.bias), basis=self.activation, knots=len(self.knots), domain=ends, dim=-1)
-                spline.initial.copy_(torch.tensor(layer.points))
-                modules.append(spline)
-            elif layer is not self.layers[-1]:
-                modules.append(STANDARD_MODULES[self.activation]())
-        return nn.Sequential(*modules).eval()
 
     def activate(self, number: int, x: Floats) -> Floats:
         """A hidden layer's outputs from its sums, (rows, neurons)."""

@@ -9,8 +9,8 @@ import pandas as pd
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath
 from knotsmith.tables import read_table
-from knotsmith.training.dataset import read_features
-from knotsmith.training.encoding import probabilities
+from knotsmith.training.data.dataset import read_features
+from knotsmith.training.data.encoding import probabilities
 from knotsmith.training.run import Run
 
 

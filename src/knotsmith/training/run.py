@@ -17,8 +17,8 @@ from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.fitting import Fit
-from knotsmith.training.encoding import MAX_MAGNITUDE, Encoding, Response
-from knotsmith.training.network import Layer, Network
+from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
+from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.outputs import require_unused
 from knotsmith.training.settings import BASES, STANDARD
 
@@ -31,7 +31,7 @@ _MAX_CELLS = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    network: Network
+    network: Perceptron
     encoding: Encoding
     target: Response
     record: dict[str, Any]  # the settings and the results of training
@@ -108,7 +108,7 @@ def load_run(folder: StrPath) -> Run:
         for number in range(count):
             curves = ("points", "pieces") if fields["activation"] in BASES and number < count - 1 else ()
             layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
-        network = Network(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
+        network = Perceptron(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
         encoding = typed(Encoding, fields)
         run = Run(network, encoding, typed(Response, fields["target"]), dict(fields["record"]), **rows)
         _check(run, fields["widths"])

@@ -17,7 +17,7 @@ MAX_PARAMETERS = 20_000_000
 _CANDIDATES = ((0.01, 30), (0.03, 30), (0.03, 100), (0.03, 300))
 
 
-class Candidate(NamedTuple):
+class Rates(NamedTuple):
     learning_rate: float
     weight_decay: float
 
@@ -64,11 +64,11 @@ class Settings:
     def is_spline(self) -> bool:
         return self.activation in BASES
 
-    def candidates(self, rows: int) -> list[Candidate]:
+    def candidates(self, rows: int) -> list[Rates]:
         """What is tried side by side on this many training rows; the validation rows pick one."""
         gentler = min(math.sqrt(32 / max(self.hidden)), 1)  # Adam moves every weight alike, so wide layers move more.
         candidates = (
-            Candidate(
+            Rates(
                 self.learning_rate or float(f"{rate * gentler:.2g}"),
                 float(f"{min(prior / rows, 1):.2g}") if self.weight_decay is None else self.weight_decay,
             )

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from knotsmith.report import COLORS, Facts, Picture, Section, Table, canvas, page, to_svg
-from knotsmith.training.dataset import Dataset
-from knotsmith.training.pictures import CURVES_CAPTION, curves_picture, loss_name
+from knotsmith.training.data.dataset import Dataset
+from knotsmith.training.reporting.pictures import CURVES_CAPTION, curves_picture, loss_name
 from knotsmith.training.run import Run
 
 _MAX_POINTS = 600

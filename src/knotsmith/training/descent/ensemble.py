@@ -13,20 +13,23 @@ from torch import Tensor, nn
 
 from knotsmith.core.errors import InputError
 from knotsmith.nn import Spline
-from knotsmith.training.network import Layer, Network
-from knotsmith.training.problem import Problem
-from knotsmith.training.settings import MAX_PARAMETERS, Candidate, Settings
+from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.descent.modules import STANDARD_MODULES
+from knotsmith.training.network import Layer, Perceptron
+from knotsmith.training.settings import MAX_PARAMETERS, Rates, Settings
 
-STANDARD_MODULES = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "sigmoid": nn.Sigmoid}
 _MOMENTUM, _MEMORY, _AVERAGING = 0.9, 0.99, 0.99
 
 
 class Ensemble:
-    def __init__(self, problems: Sequence[Problem], settings: Settings, candidates: Sequence[Candidate]) -> None:
-        self.problems, self.settings, self.candidates = problems, settings, candidates
-        self.members = len(problems) * len(candidates)
+    def __init__(self, sets: Sequence[LearningSet], settings: Settings, candidates: Sequence[Rates]) -> None:
+        self.sets, self.settings, self.candidates = sets, settings, candidates
+        self.members = len(sets) * len(candidates)
         # Seeds can differ in the categories that they saw; the narrower ones get inputs that are always zero.
-        inputs, outputs = max(problem.inputs.shape[1] for problem in problems), problems[0].target.outputs
+        inputs, outputs = (
+            max(data.inputs.shape[1] for data in sets),
+            sets[0].target.outputs,
+        )
         if (count := settings.count_parameters(inputs, outputs)) > MAX_PARAMETERS:
             raise InputError(
                 f"The network has {count:,} parameters; the limit is {MAX_PARAMETERS:,}. Make it narrower."
@@ -35,9 +38,9 @@ class Ensemble:
         self.parameters: list[Tensor] = []
         rates, decays = [], []
         rate, decay = (
-            torch.tensor(values * len(problems), dtype=torch.float32) for values in zip(*candidates, strict=True)
+            torch.tensor(values * len(sets), dtype=torch.float32) for values in zip(*candidates, strict=True)
         )
-        starts = zip(*(_initial_weights(problem, settings.hidden, inputs) for problem in problems), strict=True)
+        starts = zip(*(_initial_weights(data, settings.hidden, inputs) for data in sets), strict=True)
         for number, start in enumerate(starts):
             both = torch.tensor(np.stack(start), dtype=torch.float32).repeat_interleave(len(candidates), dim=0)
             weight, bias = (part.contiguous().requires_grad_() for part in (both[..., :-1], both[..., -1:]))
@@ -126,12 +129,12 @@ class Ensemble:
         member = seed * len(self.candidates) + candidate
         return [part.view(self.members, -1)[member].numpy().copy() for part in self.average.split(self._sizes)]
 
-    def network(self, seed: int, snapshot: list[np.ndarray]) -> Network:
+    def network(self, seed: int, snapshot: list[np.ndarray]) -> Perceptron:
         parts, layers, knots = iter(snapshot), list[Layer](), np.empty(0)
         for stacked, _, activation in self.layers:
             weight, bias = next(parts).reshape(stacked.shape[1:]), next(parts)
             if not layers:
-                weight = weight[:, np.argsort(self.problems[seed].input_order)]
+                weight = weight[:, np.argsort(self.sets[seed].input_order)]
             if isinstance(activation, Spline):
                 points = activation.initial[0].numpy() + next(parts).reshape(len(bias), -1)
                 pieces = np.stack([activation.grid.curve(row).pieces[1] for row in points])
@@ -139,7 +142,7 @@ class Ensemble:
                 knots = activation.grid.positions
             else:
                 layers.append(Layer(weight, bias))
-        return Network(layers, self.settings.activation, knots)
+        return Perceptron(layers, self.settings.activation, knots)
 
     def _activation(self, width: int) -> nn.Module:
         settings = self.settings
@@ -162,15 +165,15 @@ def _smoother(settings: Settings, rate: float) -> Tensor:
     return min(settings.smoothing, stable) * bends.T @ bends
 
 
-def _initial_weights(problem: Problem, hidden: Sequence[int], padded: int) -> list[np.ndarray]:
+def _initial_weights(data: LearningSet, hidden: Sequence[int], padded: int) -> list[np.ndarray]:
     """Each layer's weights, with its biases as a last column, uniform within one over the root of the fan-in."""
-    generator = np.random.default_rng([problem.seed, 2])
-    inputs = problem.inputs.shape[1]
+    generator = np.random.default_rng([data.seed, 2])
+    inputs = data.inputs.shape[1]
     layers = [
         generator.uniform(-1, 1, (after, before + 1)) / before**0.5
-        for before, after in pairwise([inputs, *hidden, problem.target.outputs])
+        for before, after in pairwise([inputs, *hidden, data.target.outputs])
     ]
     # An input that is zero in every training row gets no gradient, so its weights must not start as noise.
-    layers[0][:, :-1] *= np.take(problem.inputs[: problem.training_rows].any(axis=0), problem.input_order)
+    layers[0][:, :-1] *= np.take(data.inputs[: data.training_rows].any(axis=0), data.input_order)
     layers[0] = np.insert(layers[0], [inputs] * (padded - inputs), 0, axis=1)
     return layers

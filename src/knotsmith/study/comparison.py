@@ -10,10 +10,10 @@ import numpy as np
 
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError, require_integer
-from knotsmith.training.dataset import Dataset
-from knotsmith.training.intervals import Interval, paired_difference, paired_ratio
-from knotsmith.training.loop import Outcome, seconds_per_step, train
-from knotsmith.training.problem import Problem
+from knotsmith.study.intervals import Interval, paired_difference, paired_ratio
+from knotsmith.training.data.dataset import Dataset
+from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.descent.loop import Outcome, seconds_per_step, train
 from knotsmith.training.settings import STUDIED, Settings
 
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ class Study:
     dataset: Dataset
     arms: dict[str, Arm]
     test_fraction: float
-    example: Problem  # the first seed's, for pictures
+    example: LearningSet  # the first seed's, for pictures
 
     @property
     def metric(self) -> str:
@@ -147,10 +147,10 @@ def run_study(
     if len(arms) < 2:
         raise InputError(f"A study compares two or more activations, not {list(arms)}. Name more in --activations.")
 
-    def prepare(seed: int) -> tuple[Problem, Ints]:
+    def prepare(seed: int) -> tuple[LearningSet, Ints]:
         learning, test = dataset.split(test_fraction, seed)
         x, y = dataset.features.iloc[learning], dataset.target.iloc[learning]
-        return Problem.prepare(
+        return LearningSet.prepare(
             x, y, classify=dataset.classify, validation=settings.validation_fraction, seed=seed
         ), test
 
@@ -164,13 +164,13 @@ def run_study(
     outcomes: dict[str, list[Outcome]] = {name: [] for name in arms}
     scores: dict[str, list[float]] = {name: [] for name in arms}
     for start in range(0, seeds, group):
-        problems, tests = zip(*map(prepare, range(start, min(start + group, seeds))), strict=True)
+        sets, tests = zip(*map(prepare, range(start, min(start + group, seeds))), strict=True)
         for name, arm in arms.items():
-            for problem, test, outcome in zip(problems, tests, train(problems, arm, to_the_end=True), strict=True):
+            for data, test, outcome in zip(sets, tests, train(sets, arm, to_the_end=True), strict=True):
                 if outcome.ending == "interrupted":
                     raise KeyboardInterrupt
-                outputs = outcome.network(problem.encoding.encode(dataset.features, test))
-                scores[name].append(problem.target.score(outputs, problem.target.encode(dataset.target.iloc[test])))
+                outputs = outcome.network(data.encoding.encode(dataset.features, test))
+                scores[name].append(data.target.score(outputs, data.target.encode(dataset.target.iloc[test])))
                 outcomes[name].append(outcome)
     seconds = dict(zip(arms, seconds_per_step(example, list(arms.values())), strict=True))
     results = {name: Arm(arm, outcomes[name], np.array(scores[name]), seconds[name]) for name, arm in arms.items()}

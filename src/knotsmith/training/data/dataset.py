@@ -9,8 +9,8 @@ import pandas as pd
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.files import StrPath
-from knotsmith.tables import Table, name_key, read_table
-from knotsmith.training.encoding import MAX_CATEGORIES, Encoding
+from knotsmith.tables import DataTable, name_key, read_table
+from knotsmith.training.data.encoding import MAX_CATEGORIES, Encoding
 from knotsmith.training.settings import require_between
 
 TASKS = ("auto", "regression", "classification")
@@ -95,7 +95,7 @@ def read_dataset(
     return Dataset(features if known.all() else features[known], y, classify, reason, table.notes)
 
 
-def read_features(table: Table, encoding: Encoding) -> pd.DataFrame:
+def read_features(table: DataTable, encoding: Encoding) -> pd.DataFrame:
     """The columns that a trained model needs, matched by name. What it has never seen goes into the table's notes."""
     columns = {}
     for feature in encoding.features:
@@ -122,7 +122,7 @@ def read_features(table: Table, encoding: Encoding) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _read_target(table: Table, name: str, task: str, *, exact: bool) -> tuple[pd.Series, bool, str]:
+def _read_target(table: DataTable, name: str, task: str, *, exact: bool) -> tuple[pd.Series, bool, str]:
     if task != "regression" and (exact or not table.is_numeric(name)):
         labels = pd.Series(table.labels(name, exact=exact), name=name)
         if task == "auto" and labels.nunique() > max(len(labels) / 2, _MAX_NUMBERED_CLASSES):
@@ -142,7 +142,7 @@ def _read_target(table: Table, name: str, task: str, *, exact: bool) -> tuple[pd
     return y, False, f"{name!r} holds {len(values):,} different numbers"
 
 
-def _is_usable(table: Table, name: str, column: pd.Series, *, asked: bool) -> bool:
+def _is_usable(table: DataTable, name: str, column: pd.Series, *, asked: bool) -> bool:
     if not column.count():
         table.notes.append(f"Column {name!r} is empty, and was left out.")
         return False
@@ -169,13 +169,13 @@ def _is_usable(table: Table, name: str, column: pd.Series, *, asked: bool) -> bo
     return True
 
 
-def _note_empty(table: Table, name: str, empty: np.ndarray, categorical: bool) -> None:
+def _note_empty(table: DataTable, name: str, empty: np.ndarray, categorical: bool) -> None:
     if empty.any():
         treatment = "counted as no category" if categorical else "filled with the mean of the training rows"
         table.notes.append(f"{_cells(table, name, empty, 'empty')}: {treatment}.")
 
 
-def _cells(table: Table, name: str, marked: np.ndarray, kind: str) -> str:
+def _cells(table: DataTable, name: str, marked: np.ndarray, kind: str) -> str:
     count, row = marked.sum(), table.rows[marked.argmax()]
     cells = f"1 {kind} cell, in row {row}" if count == 1 else f"{count:,} {kind} cells, the first in row {row}"
     return f"Column {name!r} has {cells}"

@@ -5,9 +5,9 @@ from itertools import cycle
 import numpy as np
 
 from knotsmith.report import COLORS, Picture, Section, Table, canvas, page, to_svg
-from knotsmith.training.intervals import NO_DIFFERENCE, Interval
-from knotsmith.training.pictures import CURVES_CAPTION, curves_picture, loss_name
-from knotsmith.training.study import TIMING_ERROR, Comparison, Study
+from knotsmith.study.comparison import TIMING_ERROR, Comparison, Study
+from knotsmith.study.intervals import NO_DIFFERENCE, Interval
+from knotsmith.training.reporting.pictures import CURVES_CAPTION, curves_picture, loss_name
 
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 

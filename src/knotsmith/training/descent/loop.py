@@ -12,9 +12,9 @@ from torch import Tensor
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError
 from knotsmith.core.progress import progress
-from knotsmith.training.ensemble import Ensemble
-from knotsmith.training.network import Network
-from knotsmith.training.problem import Problem
+from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.descent.ensemble import Ensemble
+from knotsmith.training.network import Perceptron
 from knotsmith.training.settings import Settings
 
 _MONITORED_ROWS = 4096  # the training loss is measured on this many training rows
@@ -26,7 +26,7 @@ _COOLING = 0.3  # of the steps, over which the learning rate falls to zero
 class Outcome:
     """One seed's best model, and how training went."""
 
-    network: Network
+    network: Perceptron
     candidate: int  # which of `Settings.candidates` gave it
     best_step: int
     ending: str  # "finished", "stopped early" or "interrupted"
@@ -47,15 +47,15 @@ class _Best:
         return self.loss * max(1 - (2 / rows) ** 0.5, 0.5) if step > 5 * self.step + 100 else self.loss
 
 
-def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool = False) -> list[Outcome]:
-    """Train every candidate on each of several equally long problems. Ctrl-C ends it with the best so far.
+def train(sets: Sequence[LearningSet], settings: Settings, *, to_the_end: bool = False) -> list[Outcome]:
+    """Train every candidate on each of several equally long learning sets. Ctrl-C ends it with the best so far.
 
     `to_the_end` completes the loss curves even after early stopping has settled every model.
     """
-    rows = problems[0].training_rows
+    rows = sets[0].training_rows
     steps, batch_size = settings.plan(rows)
-    ensemble = Ensemble(problems, settings, settings.candidates(rows))
-    x, y = _stack(problems)
+    ensemble = Ensemble(sets, settings, settings.candidates(rows))
+    x, y = _stack(sets)
     monitored, held, checks = min(rows, _MONITORED_ROWS), x.shape[1] - rows, _check_steps(steps)
     history: list[tuple[int, Floats, Floats]] = []
     best: dict[int, _Best] = {}
@@ -64,7 +64,7 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
     def check(step: int) -> None:
         validation = ensemble.losses(x[:, rows:], y[:, rows:])
         history.append((step, ensemble.losses(x[:, :monitored], y[:, :monitored]), validation))
-        for seed in set(range(len(problems))) - settled:
+        for seed in set(range(len(sets))) - settled:
             candidate = int(validation[seed].argmin())
             loss = validation[seed, candidate]
             if not step or loss < (best[seed].loss_to_beat(step, held) if settings.early_stopping else np.inf):
@@ -73,7 +73,7 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
                 settled.add(seed)
 
     ending = "finished"
-    batches = _batches(problems, x, y, batch_size)
+    batches = _batches(sets, x, y, batch_size)
     with _stepping(ensemble, batch_size):
         check(0)
     try:
@@ -83,7 +83,7 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
                 advance()
                 if step in checks:
                     check(step)
-                    if len(settled) == len(problems) and step < steps and not to_the_end:
+                    if len(settled) == len(sets) and step < steps and not to_the_end:
                         ending = "stopped early"
                         break
     except KeyboardInterrupt:
@@ -105,12 +105,12 @@ def train(problems: Sequence[Problem], settings: Settings, *, to_the_end: bool =
     ]
 
 
-def seconds_per_step(problem: Problem, arms: Sequence[Settings]) -> list[float]:
+def seconds_per_step(data: LearningSet, arms: Sequence[Settings]) -> list[float]:
     """The time of a step of one network alone: the lower quartile, since other programs only ever add to it."""
-    rows = problem.training_rows
+    rows = data.training_rows
     steps, batch_size = arms[0].plan(rows)
-    batches = _batches([problem], *_stack([problem]), batch_size)
-    networks = [Ensemble([problem], arm, arm.candidates(rows)[:1]) for arm in arms]
+    batches = _batches([data], *_stack([data]), batch_size)
+    networks = [Ensemble([data], arm, arm.candidates(rows)[:1]) for arm in arms]
     times = np.empty((min(max(steps // 100, 3), 30), len(arms), 10))  # The arms take turns of ten steps.
     with _stepping(networks[-1], batch_size):
         for turn, arm, step in np.ndindex(times.shape):
@@ -140,20 +140,20 @@ def _check_steps(steps: int) -> set[int]:
     return {step for step in early if step < 5 * gap} | {*range(5 * gap, steps, gap), steps}
 
 
-def _stack(problems: Sequence[Problem]) -> tuple[Tensor, Tensor]:
+def _stack(sets: Sequence[LearningSet]) -> tuple[Tensor, Tensor]:
     """(seeds, rows, inputs) and (seeds, rows)."""
-    rows, width = len(problems[0].inputs), max(problem.inputs.shape[1] for problem in problems)
-    x = np.zeros((len(problems), rows, width), dtype=np.float32)
-    for block, problem in zip(x, problems, strict=True):
-        block[:, : problem.inputs.shape[1]] = problem.inputs[:, problem.input_order]
-    y = torch.from_numpy(np.stack([problem.targets for problem in problems]))
+    rows, width = len(sets[0].inputs), max(data.inputs.shape[1] for data in sets)
+    x = np.zeros((len(sets), rows, width), dtype=np.float32)
+    for block, data in zip(x, sets, strict=True):
+        block[:, : data.inputs.shape[1]] = data.inputs[:, data.input_order]
+    y = torch.from_numpy(np.stack([data.targets for data in sets]))
     return torch.from_numpy(x), y.float() if y.is_floating_point() else y
 
 
-def _batches(problems: Sequence[Problem], x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(sets: Sequence[LearningSet], x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Epoch after epoch, each seed in its own order, gathered a few dozen batches at a time."""
-    generators = [np.random.default_rng([problem.seed, 3]) for problem in problems]
-    rows, (seeds, stride, inputs) = problems[0].training_rows, x.shape
+    generators = [np.random.default_rng([data.seed, 3]) for data in sets]
+    rows, (seeds, stride, inputs) = sets[0].training_rows, x.shape
     while True:
         order = np.stack([g.permutation(rows)[: rows - rows % size] + n * stride for n, g in enumerate(generators)])
         index = torch.from_numpy(order).view(seeds, -1, size).transpose(0, 1)

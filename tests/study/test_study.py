@@ -3,11 +3,11 @@ import pytest
 from scipy import stats
 
 from knotsmith import SplineRegressor
-from knotsmith.training.dataset import read_dataset
-from knotsmith.training.intervals import NO_DIFFERENCE, paired_difference, paired_ratio
+from knotsmith.study.comparison import run_study
+from knotsmith.study.intervals import NO_DIFFERENCE, paired_difference, paired_ratio
+from knotsmith.study.page import findings
+from knotsmith.training.data.dataset import read_dataset
 from knotsmith.training.settings import Settings
-from knotsmith.training.study import run_study
-from knotsmith.training.study_page import findings
 
 WORDS = ("less", "more")
 

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError
-from knotsmith.training.dataset import hold_out
-from knotsmith.training.encoding import Encoding, Response
+from knotsmith.training.data.dataset import hold_out
+from knotsmith.training.data.encoding import Encoding, Response
 
 _MAX_VALIDATION_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LearningSet:
     seed: int
     encoding: Encoding
     target: Response
@@ -25,7 +25,7 @@ class Problem:
     training_rows: int
 
     @classmethod
-    def prepare(cls, x: pd.DataFrame, y: pd.Series, *, classify: bool, validation: float, seed: int) -> "Problem":
+    def prepare(cls, x: pd.DataFrame, y: pd.Series, *, classify: bool, validation: float, seed: int) -> "LearningSet":
         fraction = min(validation, _MAX_VALIDATION_ROWS / len(y))
         training, held = hold_out(y, fraction, np.random.default_rng([seed, 1]), stratify=classify)
         encoding, target = Encoding.learn(x, training), Response.learn(y, training, classify=classify)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from knotsmith.core.arrays import Floats
 from knotsmith.functions import as_target
 from knotsmith.report import BAND, COLORS, Picture, canvas, to_svg
-from knotsmith.training.network import Network
+from knotsmith.training.network import Perceptron
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ def loss_name(classify: bool) -> str:
     return "cross-entropy" if classify else "mean squared error, standardised"
 
 
-def curves_picture(network: Network, inputs: NDArray[Any], init: str, *, limit: int, caption: str) -> Picture:
+def curves_picture(network: Perceptron, inputs: NDArray[Any], init: str, *, limit: int, caption: str) -> Picture:
     """The neurons of each layer that matter most, by the spread of what they pass to the next layer."""
     hidden = list(network.sums(inputs))[:-1]
     panels = []
@@ -46,7 +46,7 @@ def curves_picture(network: Network, inputs: NDArray[Any], init: str, *, limit: 
         return Picture(to_svg(figure), caption.strip())
 
 
-def _draw_curve(axes: "Axes", network: Network, layer: int, channel: int, seen: Floats, init: str) -> None:
+def _draw_curve(axes: "Axes", network: Perceptron, layer: int, channel: int, seen: Floats, init: str) -> None:
     low, high = np.quantile(seen, [0.005, 0.995])
     x = np.linspace(min(low, network.knots[0]), max(high, network.knots[-1]), 161)
     counts, edges = np.histogram(seen, bins=40, range=(x[0], x[-1]))

@@ -1,0 +1,1 @@
+"""Comparing activations on one table, with confidence intervals over seeds."""
