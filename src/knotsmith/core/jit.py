@@ -1,7 +1,12 @@
-"""numba's compiler, imported on the first call, with its disk cache wherever a folder can be written."""
+"""numba's compiler, imported on the first call, with a disk cache that never serves stale machine code."""
 
+import ast
+import hashlib
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
+from importlib.util import resolve_name
+from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar, cast
 
@@ -13,7 +18,7 @@ _lock = Lock()
 
 
 def compiled(function: Function) -> Function:
-    """Division by zero gives inf or NaN, as in NumPy."""
+    """Compile a function when it is first called. Division by zero gives inf or NaN, as in NumPy."""
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -23,6 +28,20 @@ def compiled(function: Function) -> Function:
     return cast(Function, call)
 
 
+def compile_callback(function: Callable[..., Any], signature: Any, variant: object = None) -> Any:
+    """Compile a function for C code to call. `variant` tells apart the closures that one `def` makes."""
+    from numba import cfunc
+
+    return _with_cache(lambda cached: cfunc(signature, cache=cached, error_model="numpy")(function), function, variant)
+
+
+def processor() -> tuple[str, str, str]:
+    """The triple, name and features that numba compiles for; NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override them."""
+    from numba.core.registry import cpu_target
+
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
 @cache
 def _dispatcher(function: Callable[..., Any]) -> Any:
     from numba import njit
@@ -30,10 +49,7 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
     with _lock:
         while _unregistered:
             _register(_unregistered.pop())
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the package nor the user's cache folder is writable.
-        return njit(**_OPTIONS)(function)
+    return _with_cache(lambda cached: njit(cache=cached, **_OPTIONS)(function), function, None)
 
 
 def _register(call: Any) -> None:
@@ -41,3 +57,44 @@ def _register(call: Any) -> None:
     from numba.extending import overload
 
     overload(call, jit_options=_OPTIONS, strict=False)(lambda *arguments, **keywords: call.__wrapped__)
+
+
+def _with_cache(build: Callable[[bool], Any], function: Callable[..., Any], variant: object) -> Any:
+    """`build(True)` under a cache key of the function's own, or `build(False)` where there can be no cache."""
+    try:
+        # numba notices changes to the function's own file only, and two processes that add to one of its index files
+        # can swap their entries. It names those files after the function, so a key in the name avoids both.
+        key = repr((variant, processor(), _reachable_sources(function.__module__)))
+        function.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+        return build(True)
+    except (RuntimeError, OSError):  # No folder can be written, or the function has no file.
+        return build(False)
+
+
+def _reachable_sources(module: str) -> list[str]:
+    """The text of all that a module's kernels can call or read: itself, and what it imports from its own package."""
+    reached, waiting = set(), {module}
+    while waiting:
+        reached |= waiting
+        waiting = {name for importer in waiting for name in _own_imports(importer)} - reached
+    return [_source(name) for name in sorted(reached)]
+
+
+@cache
+def _own_imports(module: str) -> set[str]:
+    """Only imports at the top of a file count, since a kernel sees other files through its globals."""
+    names = set()
+    for statement in ast.parse(_source(module)).body:
+        if isinstance(statement, ast.Import):
+            names |= {alias.name for alias in statement.names}
+        elif isinstance(statement, ast.ImportFrom):
+            origin = resolve_name("." * statement.level + (statement.module or ""), sys.modules[module].__package__)
+            names |= {origin, *(f"{origin}.{alias.name}" for alias in statement.names)}
+    return {name for name in names if name in sys.modules and name.partition(".")[0] == module.partition(".")[0]}
+
+
+@cache
+def _source(module: str) -> str:
+    """Empty for a package without an `__init__.py`, and for an interactive session."""
+    file = getattr(sys.modules[module], "__file__", None)
+    return Path(file).read_text(encoding="utf-8") if file else ""
