@@ -13,7 +13,8 @@ from functools import partial
 import torch
 
 import knotsmith as ks
-from knotsmith.kernels.evaluate import Spec, plain_forward
+from knotsmith.kernels.evaluator import Spec
+from knotsmith.kernels.plain import plain_forward
 
 LAST, FIRST = (16384, 4096), (256, 64, 56, 56)
 MAIN = [(shape, dtype, {}) for shape in (LAST, FIRST) for dtype in (torch.float32, torch.bfloat16)]

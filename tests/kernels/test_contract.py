@@ -11,15 +11,16 @@ import numpy as np
 import pytest
 import torch
 
-from knotsmith.kernels import cpu, reference
-from knotsmith.kernels.basis import locate_cells, table_matrix
-from knotsmith.kernels.native import processor
+from knotsmith.core.jit import processor
+from knotsmith.kernels import reference
+from knotsmith.kernels.cpu.launch import CpuKernels
+from knotsmith.splines.basis import locate_cells, table_matrix
 
 CPU_KERNELS = {
-    "portable": cpu.Kernels(128),
-    "8-lane": cpu.Kernels(256),
-    "16-lane": cpu.Kernels(512, "generic-permute"),
-    "avx512": cpu.Kernels(512, "permute"),
+    "portable": CpuKernels(128),
+    "8-lane": CpuKernels(256),
+    "16-lane": CpuKernels(512, "generic-permute"),
+    "avx512": CpuKernels(512, "permute"),
 }
 ROUNDING = {torch.float64: 1e-14, torch.float32: 1e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 LAYOUTS = [(9, 5, 1), (2, 3, 150)]  # lanes with curves of their own, and runs of one curve
@@ -35,7 +36,7 @@ def kernels(request):
             if not torch.cuda.is_available():
                 pytest.skip("no CUDA device, and TRITON_INTERPRET is not set")
             device = "cuda"
-        chosen = pytest.importorskip("knotsmith.kernels.gpu")
+        chosen = pytest.importorskip("knotsmith.kernels.gpu.launch")
 
     def run(x, grad, table, cells):
         x, grad, table = x.to(device), grad.to(device), table.to(device)

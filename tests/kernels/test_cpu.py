@@ -13,10 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite import ir
 
-from knotsmith.kernels import cpu, product, reference
-from knotsmith.kernels.basis import BASES, locate_cells, table_factors, table_matrix
-from knotsmith.kernels.vector import Strip, Variant, emit_strip
+from knotsmith.kernels import reference
+from knotsmith.kernels.cpu import product
+from knotsmith.kernels.cpu.launch import native_kernels
+from knotsmith.kernels.cpu.vector import Strip, Variant, emit_strip
 from knotsmith.nn import Spline
+from knotsmith.splines.basis import BASES, locate_cells, table_factors, table_matrix
 
 CELLS = locate_cells(-4, 4, 21)
 
@@ -44,7 +46,12 @@ def test_any_tiling_covers_each_element_once(outer, curves, inner, threads):
     torch.set_num_threads(threads)
     shape = max(min(outer, 150_000 // (curves * inner)), 1), min(curves, 150_000 // inner), inner
     torch.manual_seed(0)
-    x, grad, table, kernels = 2 * torch.randn(shape), torch.randn(shape), random_table(shape[1]), cpu.native_kernels()
+    x, grad, table, kernels = (
+        2 * torch.randn(shape),
+        torch.randn(shape),
+        random_table(shape[1]),
+        native_kernels(),
+    )
     close = {"atol": 2e-4, "rtol": 1e-4}
     torch.testing.assert_close(kernels.forward(x, table, CELLS), reference.forward(x, table, CELLS), **close)
     torch.testing.assert_close(
@@ -57,7 +64,7 @@ def test_the_number_of_threads_moves_gradients_only_by_float64_rounding(shape):
     x, grad, table, results = torch.randn(shape), torch.randn(shape), random_table(shape[1]), []
     for threads in (1, 3, 3):
         torch.set_num_threads(threads)
-        results.append(cpu.native_kernels().backward(grad, x, table, CELLS)[1])
+        results.append(native_kernels().backward(grad, x, table, CELLS)[1])
     torch.testing.assert_close(results[0], results[1], atol=1e-11, rtol=0)
     assert torch.equal(results[1], results[2])
 
@@ -66,14 +73,14 @@ def test_the_number_of_threads_moves_gradients_only_by_float64_rounding(shape):
 def test_a_hundred_million_equal_terms_sum_accurately(shape):
     x = torch.full(shape, 0.1, dtype=torch.bfloat16)  # also the gradient, to spare memory
     value, count = x[0, 0, 0].item(), 10**8 // shape[1]
-    sums = cpu.native_kernels().backward(x, x, random_table(shape[1]), CELLS)[1][0, -CELLS.first]
+    sums = native_kernels().backward(x, x, random_table(shape[1]), CELLS)[1][0, -CELLS.first]
     np.testing.assert_allclose(sums, count * value * (value * CELLS.scale) ** np.arange(4), rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_half_types_round_as_pytorch_does_on_every_value(dtype):
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).view(1, 1, -1)
-    table, kernels = random_table(1), cpu.native_kernels()
+    table, kernels = random_table(1), native_kernels()
     expected = kernels.forward(x.float(), table, CELLS).to(dtype)
     torch.testing.assert_close(kernels.forward(x, table, CELLS), expected, rtol=0, atol=0, equal_nan=True)
 
@@ -129,19 +136,21 @@ def test_each_processor_gets_its_vector_instructions_and_no_gather(
 
 CHECK = """
     import torch
-    from knotsmith.kernels import cpu, evaluate, loops, vector
+    from knotsmith.kernels import evaluator, plain
+    from knotsmith.kernels.cpu import loops, vector
+    from knotsmith.kernels.cpu.launch import native_kernels
     from knotsmith.nn import Spline
-    layer, kernels = Spline(3), cpu.native_kernels()
+    layer, kernels = Spline(3), native_kernels()
     for dtype in (torch.float32, torch.float16):
         x = torch.randn(5, 3, 7, dtype=dtype)
-        expected = evaluate.plain_forward(x, layer.points, evaluate.Spec("hermite", -4, 4, 1))
+        expected = plain.plain_forward(x, layer.points, evaluator.Spec("hermite", -4, 4, 1))
         torch.testing.assert_close(layer(x), expected)
     print(kernels.bits, loops.compile_kernel(vector.Variant(False, "float32", kernels.bits // 32, "mixed")).cache_hits)
 """
 
 
 def test_the_disk_cache_serves_only_the_processor_that_filled_it(tmp_path):
-    bits = cpu.native_kernels().bits
+    bits = native_kernels().bits
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path)) == f"{bits} 0"
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic") == "128 0"
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path)) == f"{bits} 1"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from knotsmith.kernels.gpu_plan import Card, plan_pass
+from knotsmith.kernels.gpu.tiling import Card, tile_pass
 
 triton = pytest.importorskip("triton")
 
@@ -48,14 +48,14 @@ def build(program, capability, types, constants, warps, registers=None):
 
 
 def build_pass(capability, shape, dtype, backward, rows=22):
-    from knotsmith.kernels.gpu_program import spline_program
+    from knotsmith.kernels.gpu.program import spline_program
 
-    plan = plan_pass(shape, rows, BYTES[dtype], True, backward, CARDS[capability])
+    tiling = tile_pass(shape, rows, BYTES[dtype], True, backward, CARDS[capability])
     types = dict.fromkeys(["x", "grad", "out"], f"*{dtype}") | {"origin": "fp64", "scale": "fp64"}
     types |= dict.fromkeys(["table", "sums", "scratch"], "*fp64" if dtype == "fp64" else "*fp32")
-    absent = ["grad", "sums"] * (not backward) + ["scratch"] * (not plan.scratch_size)
-    constants = dict.fromkeys(absent) | {"tile": plan.tile}
-    return build(spline_program, capability, types, constants, plan.tile.threads // 32, plan.registers)
+    absent = ["grad", "sums"] * (not backward) + ["scratch"] * (not tiling.scratch_size)
+    constants = dict.fromkeys(absent) | {"tile": tiling.tile}
+    return build(spline_program, capability, types, constants, tiling.tile.threads // 32, tiling.registers)
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(80, "fp32"), (90, "bf16")])
@@ -80,7 +80,7 @@ def test_the_unusual_programs_compile(shape, dtype, rows):
 
 @pytest.mark.parametrize(("capability", "dtype", "spread"), [(80, "bf16", 1), (90, "fp32", 1), (90, "fp32", 32)])
 def test_the_product_compiles(capability, dtype, spread):
-    from knotsmith.kernels.gpu_product import product_program
+    from knotsmith.kernels.gpu.product import product_program
 
     types = {"values": f"*{dtype}", "base": "*fp64", "matrix": "*fp64", "out": f"*{dtype}"}
     assert ".f64" in build(product_program, capability, types, {"REPEATS": 1, "SPREAD": spread}, 4).asm["ptx"]
@@ -89,15 +89,15 @@ def test_the_product_compiles(capability, dtype, spread):
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize("shape", [(1, 1, 2**31 - 8), (2**19, 4096, 1), (3, 2**20, 31 * 64), (70, 2**20, 31)])
 def test_offsets_near_or_past_32_bits_get_64(shape, backward):
-    assert plan_pass(shape, 22, 2, True, backward, CARDS[90]).tile.wide
-    assert not plan_pass(LAST, 22, 2, True, backward, CARDS[90]).tile.wide
+    assert tile_pass(shape, 22, 2, True, backward, CARDS[90]).tile.wide
+    assert not tile_pass(LAST, 22, 2, True, backward, CARDS[90]).tile.wide
 
 
 def test_the_layers_work_without_the_provers_and_the_commands_dependencies():
     code = """
 import sys
 sys.modules.update(flint=None, cyclopts=None)
-import torch, knotsmith as ks, knotsmith.kernels.gpu
+import torch, knotsmith as ks, knotsmith.kernels.gpu.launch
 ks.nn.replace_activations(torch.nn.Sequential(torch.nn.ReLU(), ks.nn.Spline(init="gelu")))
 """
     subprocess.run([sys.executable, "-c", code], check=True)

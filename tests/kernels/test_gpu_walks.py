@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from knotsmith.kernels import reference
-from knotsmith.kernels.basis import locate_cells, table_matrix
-from knotsmith.kernels.evaluate import Plan
+from knotsmith.kernels.evaluator import Evaluator
+from knotsmith.splines.basis import locate_cells, table_matrix
 
-gpu = pytest.importorskip("knotsmith.kernels.gpu", reason="needs Triton")
+gpu = pytest.importorskip("knotsmith.kernels.gpu.launch", reason="needs Triton")
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
 pytestmark = pytest.mark.skipif(
@@ -128,8 +128,29 @@ def test_the_kernels_serve_a_layer_from_control_points_to_their_gradient(layout)
     matrix = torch.tensor(table_matrix("hermite", 9), device=DEVICE).flatten(1)
 
     def passes(kernels):
-        plan = Plan(kernels, locate_cells(-2, 2, 9), matrix, matrix.T, dim=1)
-        table = plan.tabulate(points, x, base.double())
-        return plan.forward(x, table), *plan.backward(x.cos(), x, table, points)
+        evaluator = Evaluator(kernels, locate_cells(-2, 2, 9), matrix, matrix.T, dim=1)
+        table = evaluator.tabulate(points, x, base.double())
+        return evaluator.forward(x, table), *evaluator.backward(x.cos(), x, table, points)
 
     torch.testing.assert_close(passes(gpu), passes(reference), rtol=1e-4, atol=1e-4)
+
+
+def test_a_bound_evaluator_gives_what_the_general_one_does(monkeypatch):
+    from knotsmith.kernels.gpu import eager
+
+    torch.manual_seed(0)
+    x, points = torch.randn(4, 2, 40, device=DEVICE), torch.randn(2, 9, device=DEVICE)
+    if DEVICE == "cpu":  # The interpreter has no shared memory, so it takes scratch that a bound launch does not bring.
+        monkeypatch.setattr(eager, "current_gpu", x.get_device)
+        monkeypatch.setattr(eager, "_allocate", lambda *like: torch.empty_strided(*like[:2], dtype=like[2]))
+        call, scratch = gpu.GpuLaunch.__call__, torch.zeros(2**16)
+        with_scratch = lambda launch, *tensors: call(launch, *tensors[:5], *[scratch] * (len(tensors) == 6))  # noqa: E731
+        monkeypatch.setattr(gpu.GpuLaunch, "__call__", with_scratch)
+    matrix = torch.tensor(table_matrix("hermite", 9), device=DEVICE).flatten(1)
+    general = Evaluator(reference, locate_cells(-2, 2, 9), matrix, matrix.T, dim=1)
+
+    def passes(evaluator):
+        table = evaluator.tabulate(points, x)
+        return evaluator.forward(x, table), *evaluator.backward(x.cos(), x, table, points)
+
+    torch.testing.assert_close(passes(eager.BoundEvaluator(general, x, points)), passes(general), rtol=1e-4, atol=1e-4)

@@ -9,10 +9,11 @@ from torch import func, nn
 from torch.autograd import gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from knotsmith.kernels import evaluate, ops, reference
-from knotsmith.kernels.basis import BASES
-from knotsmith.kernels.evaluate import Spec, plain_forward
+from knotsmith.kernels import ops, reference
+from knotsmith.kernels.evaluator import Spec
+from knotsmith.kernels.plain import _plain_evaluator, plain_forward
 from knotsmith.nn import Spline, curvature_penalty, damping_penalty, functional
+from knotsmith.splines.basis import BASES
 
 SPEC = Spec("hermite", -2.0, 2.0, 1)
 
@@ -198,7 +199,7 @@ def test_a_device_without_kernels_gets_the_same_results_from_plain_operators(mon
 
     expected = results()
     monkeypatch.setattr(reference, "widest_float", lambda device: widest)
-    monkeypatch.setattr(ops, "plan_for", lambda spec, *_: evaluate._plain_plan(spec, points))
+    monkeypatch.setattr(ops, "evaluator_for", lambda spec, *_: _plain_evaluator(spec, points))
     torch.testing.assert_close(results(), expected, rtol=1e-5, atol=1e-5)
 
 

@@ -1,1 +1,5 @@
-"""Spline evaluation for PyTorch: the bases, the custom op, and one pair of kernels for each kind of device."""
+"""Spline evaluation for PyTorch.
+
+A call goes from `ops`, which chooses a route, through an `Evaluator`, which turns control points into a table and any
+tensor into (outer, curves, inner), to one device's kernels: `cpu`, `gpu`, or `reference`, which defines them all.
+"""

@@ -1,43 +1,56 @@
 """The operators `knotsmith::spline` and `knotsmith::spline_backward`, and the choice of route to their kernels.
 
 A spline's derivative is a spline, so the derivatives of both operators are written with the same two, to any order.
+
+| route | taken |
+|---|---|
+| `_FusedSpline`, or the kernels alone if no gradient is wanted | by ordinary tensors in eager mode |
+| plain operators | in ONNX export, and under the transforms that take no custom operator |
+| the operators inside `_Forward` and `_Backward` | under other transforms, or where `internals` cannot tell |
+| the operators | under tracers, dispatch modes and tensor subclasses |
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch.autograd import forward_ad
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from knotsmith.core.errors import InputError
-from knotsmith.kernels.evaluate import Plan, Spec, cuda_plan_for, plain_backward, plain_forward, plan_for
+from knotsmith.kernels.devices import cuda_evaluator_for, evaluator_for
+from knotsmith.kernels.evaluator import Evaluator, Spec
+from knotsmith.kernels.internals import (
+    bare_apply,
+    is_eager,
+    is_ordinary,
+    may_be_transformed,
+    rules_out_custom_operators,
+)
 from knotsmith.kernels.memo import TableMemo
+from knotsmith.kernels.plain import plain_backward, plain_forward
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 
 
 def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None, memo: TableMemo | None = None) -> Tensor:
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
-    if _is_ordinary(x) and _is_ordinary(points) and _is_eager() and (base is None or _is_constant(base, points)):
+    if is_ordinary(x) and is_ordinary(points) and is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
             return _apply_fused(x, points, (spec, base))
-        plan = _plan(x, points, spec)
+        evaluator = _evaluator(x, points, spec)
         if memo is None or base is None:
-            return plan.forward(x, plan.tabulate(points, x, base))
-        return plan.forward(x, memo.tabulate(plan, points, x, base))
+            return evaluator.forward(x, evaluator.tabulate(points, x, base))
+        return evaluator.forward(x, memo.tabulate(evaluator, points, x, base))
     points = _add(base, points)
     if _needs_plain_operators():
         return plain_forward(x, points, spec)
-    return _Forward.apply(x, points, *spec) if _is_transformed() else _FORWARD(x, points, *spec)
+    return _Forward.apply(x, points, *spec) if may_be_transformed() else _FORWARD(x, points, *spec)
 
 
 def spline_backward(grad: Tensor, x: Tensor, points: Tensor, spec: Spec) -> tuple[Tensor, Tensor]:
     """The gradients of `x` and of `points`, themselves differentiable."""
     if _needs_plain_operators():
         return plain_backward(grad, x, points, spec)
-    return _Backward.apply(grad, x, points, *spec) if _is_transformed() else _BACKWARD(grad, x, points, *spec)
+    return _Backward.apply(grad, x, points, *spec) if may_be_transformed() else _BACKWARD(grad, x, points, *spec)
 
 
 def _add(base: Tensor | None, points: Tensor) -> Tensor:
@@ -46,38 +59,14 @@ def _add(base: Tensor | None, points: Tensor) -> Tensor:
 
 # Routes
 
-_is_transformed = torch._C._are_functorch_transforms_active
-
-
-def _is_ordinary(tensor: Tensor) -> bool:
-    """Whether its memory holds its values."""
-    return (
-        not torch.compiler.is_compiling()
-        and type(tensor) in (Tensor, torch.nn.Parameter)
-        and torch._C._has_storage(tensor)
-        and not (tensor.is_meta or tensor.is_neg() or tensor._is_zerotensor())
-    )
-
 
 def _is_constant(base: Tensor, points: Tensor) -> bool:
     """Whether the kernels can add it to `points` themselves."""
-    return _is_ordinary(base) and not base.requires_grad and base.shape == points.shape and base.device == points.device
-
-
-def _is_eager() -> bool:
-    """Whether nothing is watching the operators that run."""
-    watched = is_in_torch_dispatch_mode() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    return not (watched or _is_transformed() or forward_ad._current_level >= 0)
+    return is_ordinary(base) and not base.requires_grad and base.shape == points.shape and base.device == points.device
 
 
 def _needs_plain_operators() -> bool:
-    """ONNX knows no custom operator, and PyTorch cannot nest forward-mode derivatives of one or compile a transform."""
-    if torch.onnx.is_in_onnx_export() or forward_ad._current_level >= 0:
-        return True
-    if not _is_transformed():
-        return False
-    fused = (_functorch.TransformType.Vmap, _functorch.TransformType.Grad)
-    return torch.compiler.is_compiling() or any(t.key() not in fused for t in _functorch.get_interpreter_stack())
+    return torch.onnx.is_in_onnx_export() or rules_out_custom_operators()  # ONNX knows no custom operator
 
 
 class _FusedSpline(torch.autograd.Function):
@@ -86,22 +75,21 @@ class _FusedSpline(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, points: Tensor, constants: tuple[Spec, Tensor | None]) -> Tensor:
         spec, base = ctx.constants = constants
-        plan = ctx.plan = _plan(x, points, spec)
-        table = plan.tabulate(points, x, base)
+        evaluator = ctx.evaluator = _evaluator(x, points, spec)
+        table = evaluator.tabulate(points, x, base)
         ctx.save_for_backward(x, table, points)  # a layer's `points` is its parameter, so it takes no more memory
-        return plan.forward(x, table)
+        return evaluator.forward(x, table)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, table, points = ctx.saved_tensors
-        if not torch.is_grad_enabled() and _is_ordinary(grad) and _is_eager():
-            return *ctx.plan.backward(grad, x, table, points), None
+        if not torch.is_grad_enabled() and is_ordinary(grad) and is_eager():
+            return *ctx.evaluator.backward(grad, x, table, points), None
         spec, base = ctx.constants
         return *spline_backward(grad, x, _add(base, points), spec), None
 
 
-# `Function.apply` less its provisions for `torch.func`, which never takes this route.
-_apply_fused = super(torch.autograd.Function, _FusedSpline).apply
+_apply_fused = bare_apply(_FusedSpline)  # `torch.func` never takes this route
 
 
 # Kernels
@@ -114,9 +102,9 @@ def _require_usable(x: Tensor, points: Tensor) -> None:
         raise InputError(f"The input is on {x.device} and the spline on {points.device}. Move one with .to().")
 
 
-def _plan(x: Tensor, points: Tensor, spec: Spec) -> Plan:
+def _evaluator(x: Tensor, points: Tensor, spec: Spec) -> Evaluator:
     _require_usable(x, points)
-    return cuda_plan_for(spec, x, points) if x.is_cuda else plan_for(spec, points.shape[1], x.device)
+    return cuda_evaluator_for(spec, x, points) if x.is_cuda else evaluator_for(spec, points.shape[1], x.device)
 
 
 def _fake_forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
@@ -125,15 +113,15 @@ def _fake_forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
 
 
 def _forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
-    plan = _plan(x, points, Spec(*spec))
-    return plan.forward(x, plan.tabulate(points, x))
+    evaluator = _evaluator(x, points, Spec(*spec))
+    return evaluator.forward(x, evaluator.tabulate(points, x))
 
 
 def _backward(grad: Tensor, x: Tensor, points: Tensor, *spec: Any) -> tuple[Tensor, Tensor]:
     if grad.shape != x.shape or grad.device != x.device:
         raise InputError(f"The gradient must match the input's shape {tuple(x.shape)} and device {x.device}.")
-    plan = _plan(x, points, Spec(*spec))
-    return plan.backward(grad, x, plan.tabulate(points, x), points)
+    evaluator = _evaluator(x, points, Spec(*spec))
+    return evaluator.backward(grad, x, evaluator.tabulate(points, x), points)
 
 
 # Derivatives

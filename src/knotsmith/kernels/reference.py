@@ -8,7 +8,7 @@ the table's dtype.
 import torch
 from torch import Tensor
 
-from knotsmith.kernels.basis import Cells
+from knotsmith.splines.basis import Cells
 
 
 def forward(x: Tensor, table: Tensor, cells: Cells) -> Tensor:

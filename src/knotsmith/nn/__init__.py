@@ -2,9 +2,9 @@
 
 from knotsmith.nn import functional
 from knotsmith.nn.compiled import Compiled
-from knotsmith.nn.compiled_swap import compile_activations
 from knotsmith.nn.regularize import curvature_penalty, damping_penalty, parameter_groups
-from knotsmith.nn.replace import replace_activations
+from knotsmith.nn.replace.splines import replace_activations
+from knotsmith.nn.replace.units import compile_activations
 from knotsmith.nn.spline import Spline
 
 __all__ = [

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.kernels import ops
-from knotsmith.kernels.evaluate import Spec
-from knotsmith.nn.grid import Grid
+from knotsmith.kernels.evaluator import Spec
+from knotsmith.splines.grid import Grid
 
 __all__ = ["spline"]
 

@@ -13,12 +13,12 @@ from knotsmith.core.errors import InputError, require_integer
 from knotsmith.fitting import Fit
 from knotsmith.functions import as_target
 from knotsmith.kernels import ops
-from knotsmith.kernels.basis import CLAMPED
-from knotsmith.kernels.evaluate import Spec
+from knotsmith.kernels.evaluator import Spec
 from knotsmith.kernels.memo import TableMemo
 from knotsmith.kernels.reference import widest_float
 from knotsmith.nn.functional import require_axis
-from knotsmith.nn.grid import MAX_KNOTS, Grid
+from knotsmith.splines.basis import CLAMPED
+from knotsmith.splines.grid import MAX_KNOTS, Grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

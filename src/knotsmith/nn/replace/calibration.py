@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from knotsmith.core.errors import InputError
 from knotsmith.core.progress import progress
-from knotsmith.nn.replace_axes import Watch
-from knotsmith.nn.replace_sites import Site
+from knotsmith.kernels.internals import leaves, map_tensors
+from knotsmith.nn.replace.axes import Watch
+from knotsmith.nn.replace.sites import Site
 
 _SAMPLES_PER_CALL = 4096
 
@@ -131,14 +131,14 @@ def _run(model: nn.Module, batch: Any, watch: Watch) -> list[Tensor]:
     devices = {parameter.device for parameter in model.parameters()}
     device = next(iter(devices)) if len(devices) == 1 else None
     batch = dict(batch) if isinstance(batch, Mapping) else batch
-    batch = tree_map_only(Tensor, lambda tensor: tensor.to(device, copy=True), batch)
+    batch = map_tensors(lambda tensor: tensor.to(device, copy=True), batch)
     with torch.random.fork_rng(devices=[d for d in devices if d.type == "cuda"]), watch:
         if isinstance(batch, dict):
             result = model(**batch) if _takes_keywords(model, batch) else model(batch)
         else:
             # A loader's labels follow the inputs, and the model does not take them.
             result = model(*batch[: _count_inputs(model)]) if isinstance(batch, tuple | list) else model(batch)
-    return [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor) and leaf.layout == torch.strided]
+    return [leaf for leaf in leaves(result) if isinstance(leaf, Tensor) and leaf.layout == torch.strided]
 
 
 def _takes_keywords(model: nn.Module, batch: dict[str, Any]) -> bool:

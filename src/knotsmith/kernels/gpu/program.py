@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from knotsmith.kernels.gpu_memory import add, owner, read, read_table, reserve, shift, write
+from knotsmith.kernels.gpu.memory import add, owner, read, read_table, reserve, shift, write
 
 
 @triton.jit(do_not_specialize=["first", "curves", "inner", "width", "length", "strips", "steps"])

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from knotsmith.nn.replace_sites import FUNCTION_NAMES
+from knotsmith.kernels.internals import leaves
+from knotsmith.nn.replace.sites import FUNCTION_NAMES
 
 _CHANNELS_LAST = {"linear", "bilinear", "embedding", "embedding_bag", "lstm", "gru", "rnn_tanh", "rnn_relu"}
 _CHANNELS_SECOND = {"batch_norm", "group_norm", "instance_norm", "prelu"}
@@ -39,7 +39,7 @@ class Watch(TorchFunctionMode):
         name = getattr(func, "__name__", "").strip("_")
         if name in FUNCTION_NAMES:
             self._note_bare_call(name)
-        inputs = [leaf for leaf in tree_leaves((args, kwargs)) if _is_dense(leaf)]
+        inputs = [leaf for leaf in leaves((args, kwargs)) if _is_dense(leaf)]
         for output in result if isinstance(result, tuple | list) else [result]:
             if _is_dense(output) and output.dim() and (axis := self._axis(name, inputs, output)) is not None:
                 self.axes[output] = axis

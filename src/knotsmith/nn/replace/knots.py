@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from knotsmith.core.arrays import Floats
-from knotsmith.nn.grid import Grid
+from knotsmith.splines.grid import Grid
 
 Function = Callable[[Floats], Floats]
 

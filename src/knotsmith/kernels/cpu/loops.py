@@ -8,15 +8,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from knotsmith.kernels.native import compile_task, pointer
-from knotsmith.kernels.tiling import Tiling
-from knotsmith.kernels.vector import Strip, Variant, emit_strip
+from knotsmith.kernels.cpu.threads import compile_task, pointer
+from knotsmith.kernels.cpu.tiling import CpuTiling
+from knotsmith.kernels.cpu.vector import Strip, Variant, emit_strip
 
 # One call's arguments. Tensors are passed by address; `bins` starts and ends as zeros.
 CALL = np.dtype(
     [(name, "i8") for name in ("x", "grad", "out", "table", "bins", "totals")]
     + [("origin", "f8"), ("scale", "f8")]
-    + [(name, "i8") for name in ("first", "rows", "lane_rows", "bin_stride", *Tiling._fields)]
+    + [(name, "i8") for name in ("first", "rows", "lane_rows", "bin_stride", *CpuTiling._fields)]
 )
 
 

@@ -12,11 +12,11 @@ import torch
 from torch import nn
 
 from knotsmith.core.errors import InputError, require_integer
-from knotsmith.nn.grid import Grid
-from knotsmith.nn.replace_calibration import Seen, calibrate
-from knotsmith.nn.replace_grid import choose_grid
-from knotsmith.nn.replace_sites import Site, find_sites
+from knotsmith.nn.replace.calibration import Seen, calibrate
+from knotsmith.nn.replace.knots import choose_grid
+from knotsmith.nn.replace.sites import Site, find_sites
 from knotsmith.nn.spline import Spline
+from knotsmith.splines.grid import Grid
 
 _UNCALIBRATED = Seen({None}, bulk=(-4, 4), extreme=16)
 

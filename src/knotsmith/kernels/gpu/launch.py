@@ -9,10 +9,11 @@ import torch
 import triton
 from torch import Tensor
 
-from knotsmith.kernels.basis import Cells
-from knotsmith.kernels.gpu_plan import Card, Plan, plan_pass
-from knotsmith.kernels.gpu_product import BLOCK, product_program
-from knotsmith.kernels.gpu_program import spline_program
+from knotsmith.kernels.gpu.product import BLOCK, product_program
+from knotsmith.kernels.gpu.program import spline_program
+from knotsmith.kernels.gpu.tiling import Card, GpuTiling, tile_pass
+from knotsmith.kernels.internals import current_gpu, relaunch
+from knotsmith.splines.basis import Cells
 
 _INTERPRETER = Card(processors=1, shared_bytes=0)
 MOST_PARTS = 2048  # of one curve's gradient, past which one program is too few to add them up
@@ -52,15 +53,15 @@ def multiply(values: Tensor, matrix: Tensor, dtype: torch.dtype, base: Tensor | 
 
 def _walk(x: Tensor, grad: Tensor | None, table: Tensor, cells: Cells) -> tuple[Tensor, Any]:
     offsets = x.data_ptr() % 16, table.data_ptr() % 16, None if grad is None else grad.data_ptr() % 16
-    launch, plan = prepare_walk(x.get_device(), x.shape, table.shape[1], x.dtype, cells, offsets)
+    launch, tiling = prepare_walk(x.get_device(), x.shape, table.shape[1], x.dtype, cells, offsets)
     out = torch.empty_like(x)
-    sums = None if grad is None else table.new_empty(plan.sums_shape)
-    launch(x, grad, out, table, sums, table.new_empty(plan.scratch_size) if plan.scratch_size else None)
+    sums = None if grad is None else table.new_empty(tiling.sums_shape)
+    launch(x, grad, out, table, sums, table.new_empty(tiling.scratch_size) if tiling.scratch_size else None)
     return out, sums
 
 
 @dataclass(slots=True)
-class Launch:
+class GpuLaunch:
     """A program with all but its tensors fixed. Their dtypes and alignment must be the same at every call."""
 
     program: Any
@@ -69,18 +70,15 @@ class Launch:
     warps: int
     numbers: tuple[Any, ...]
     registers: int | None = None  # the most that a thread may have
-    kernel: Any = None
+    kernel: Any = None  # what Triton compiled at the first call
 
     def __call__(self, *tensors: Tensor | None) -> None:
         kernel, device = self.kernel, self.device
-        if kernel is not None and device == torch._C._cuda_getDevice():
-            # As Inductor launches. Triton's own entry would work out anew which kernel to take, and check each address.
-            addresses = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
-            stream = torch._C._cuda_getCurrentRawStream(device)
-            kernel.run(
-                *self.grid, stream, kernel.function, kernel.packed_metadata, None, None, None, *addresses, *self.numbers
-            )
-            return
+        if kernel is not None and device == current_gpu():
+            arguments = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
+            arguments += self.numbers
+            if relaunch(kernel, device, self.grid, arguments):
+                return
         with torch.cuda.device(device):
             options = {"num_warps": self.warps, "maxnreg": self.registers, "num_stages": 1, "enable_fp_fusion": True}
             kernel = self.program[self.grid](*tensors, *self.numbers, **options)
@@ -90,22 +88,22 @@ class Launch:
 @lru_cache(maxsize=4096)
 def prepare_walk(
     device: int, shape: tuple[int, ...], rows: int, dtype: torch.dtype, cells: Cells, offsets: tuple[int | None, ...]
-) -> tuple[Launch, Plan]:
+) -> tuple[GpuLaunch, GpuTiling]:
     """`offsets` are those of x, the table and the gradient, if there is one, from a multiple of 16 bytes."""
     card = _INTERPRETER
     if device >= 0:
         properties = torch.cuda.get_device_properties(device)
         card = Card(properties.multi_processor_count, properties.shared_memory_per_multiprocessor)
-    plan = plan_pass(shape, rows, dtype.itemsize, not any(offsets), offsets[2] is not None, card)
-    numbers = *cells, *shape[1:], plan.width, plan.length, plan.strips, plan.steps, plan.tile
-    grid = plan.strips * plan.chunks, 1, 1
-    return Launch(spline_program, device, grid, plan.tile.threads // 32, numbers, plan.registers), plan
+    tiling = tile_pass(shape, rows, dtype.itemsize, not any(offsets), offsets[2] is not None, card)
+    numbers = *cells, *shape[1:], tiling.width, tiling.length, tiling.strips, tiling.steps, tiling.tile
+    grid = tiling.strips * tiling.chunks, 1, 1
+    return GpuLaunch(spline_program, device, grid, tiling.tile.threads // 32, numbers, tiling.registers), tiling
 
 
 @lru_cache(maxsize=4096)
 def prepare_product(
     device: int, shape: tuple[int, ...], width: int, strides: tuple[int, ...], *dtypes: torch.dtype | None
-) -> Launch:
+) -> GpuLaunch:
     """For values shaped (curves, depth), or (layers, curves, repeats, depth) to be summed to that.
 
     `dtypes`, of the values, the result and the base, only keep launches apart.
@@ -115,4 +113,4 @@ def prepare_product(
     spread = 1 if parts == 1 else 4 if parts <= 16 else block
     grid = triton.cdiv(curves * spread, block), triton.cdiv(width, block), 1
     numbers = curves, depth, width, *strides, parts, repeats, spread
-    return Launch(product_program, device, grid, 4, numbers)
+    return GpuLaunch(product_program, device, grid, 4, numbers)

@@ -10,7 +10,7 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.functions import read_domain
-from knotsmith.kernels.basis import BASES, CLAMPED, interpolate, table_matrix
+from knotsmith.splines.basis import BASES, CLAMPED, interpolate, table_matrix
 
 MAX_KNOTS = 1025
 _FORMAT_VERSION = 1

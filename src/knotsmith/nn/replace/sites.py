@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from knotsmith.core.arrays import Floats
 from knotsmith.functions.tensors import on_arrays
-from knotsmith.nn.replace_grid import Function
+from knotsmith.nn.replace.knots import Function
 
 _FUNCTIONS = """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu relu
 relu6 rrelu selu sigmoid silu softplus softshrink softsign tanh tanhshrink threshold"""

@@ -1,4 +1,4 @@
-"""How a tensor is shared out among Triton programs. Integers only: `gpu_program` explains the two walks."""
+"""How a tensor is shared out among Triton programs. Integers only: `program` explains the two walks."""
 
 import math
 from dataclasses import dataclass, replace
@@ -32,10 +32,10 @@ class Tile:
     wide: bool = False  # offsets need 64 bits
 
 
-class Plan(NamedTuple):
+class GpuTiling(NamedTuple):
     tile: Tile
-    width: int
-    length: int
+    width: int  # vectors in a run of one curve, or in a row of the matrix
+    length: int  # vectors of one curve, or of the whole matrix
     strips: int
     chunks: int  # programs to a strip
     steps: int  # tiles to a program
@@ -44,8 +44,8 @@ class Plan(NamedTuple):
     registers: int | None  # the most that a thread may have, if all programs are to run at once
 
 
-def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> Plan:
-    """Plan one pass over a contiguous (outer, curves, inner) tensor, `aligned` if it starts on 16 bytes."""
+def tile_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, backward: bool, card: Card) -> GpuTiling:
+    """Divide one pass over a contiguous (outer, curves, inner) tensor, `aligned` if it starts on 16 bytes."""
     outer, curves, inner = shape
     count, interpreted = outer * curves * inner, not card.shared_bytes
     vector = 16 // itemsize if aligned else 1
@@ -85,7 +85,7 @@ def plan_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     tile = replace(tile, packed=aligned and itemsize < 8 and not interpreted, wide=reach >= 2**31)
     scratch_size = 0 if on_chip else strips * chunks * entries * 4
     layers, repeats = (chunks * width // (curves * inner), inner) if tile.lanes else (chunks, 1)
-    return Plan(
+    return GpuTiling(
         tile, width, length, strips, chunks, steps, scratch_size, (layers, curves, repeats, rows * 4), registers
     )
 

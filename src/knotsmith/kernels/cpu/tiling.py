@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knotsmith.kernels.vector import COPIES
+from knotsmith.kernels.cpu.vector import COPIES
 
 _WIDEST = 16  # lanes
 _LONG_RUN = 128  # from this many consecutive elements of one curve, strips do not mix curves
@@ -24,11 +24,11 @@ _GRAIN = 16 * 1024  # elements that repay waking a thread
 _AHEAD = 256  # elements
 
 
-class Tiling(NamedTuple):
-    size: int
-    width: int
-    tile: int
-    strip: int
+class CpuTiling(NamedTuple):
+    size: int  # elements in the tensor
+    width: int  # in a line
+    tile: int  # in one block's part of a line
+    strip: int  # in one run of the vector loop
     ahead: int  # elements from a load to its prefetch
     curves: int
     block_curves: int
@@ -36,13 +36,13 @@ class Tiling(NamedTuple):
     strips: int  # of one block
     chunk: int  # strips
     copies: int  # of the bins
-    slices: int
-    workers: int
+    slices: int  # tasks among which one block's chunks are shared
+    workers: int  # threads
 
 
-def plan_tiling(
+def tile_tensor(
     shape: tuple[int, int, int], table_bytes: int, backward: bool, threads: int
-) -> tuple[Tiling, NDArray[np.int32] | None]:
+) -> tuple[CpuTiling, NDArray[np.int32] | None]:
     """The tiling for curves of `table_bytes` each and, if strips mix curves, each lane's byte offset in its block."""
     outer, curves, inner = shape
     size, width = outer * curves * inner, curves * inner
@@ -71,4 +71,4 @@ def plan_tiling(
         slices = 1 if blocks >= 8 * workers else min(workers // math.gcd(workers, blocks), slices)
     ahead = _AHEAD if blocks == 1 or tile > strip else width * math.ceil(_AHEAD / tile)
     sizes = size, width, tile, strip, ahead, curves, block_curves, blocks, strips, chunk
-    return Tiling(*sizes, copies, slices, workers), lane_rows
+    return CpuTiling(*sizes, copies, slices, workers), lane_rows

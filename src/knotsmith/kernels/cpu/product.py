@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from knotsmith.core.arrays import Floats
-from knotsmith.kernels.native import compile_task, pointer, run_task
+from knotsmith.kernels.cpu.threads import compile_task, pointer, run_task
 
 _GROUP = 8  # curves at a time, by 4 columns: enough independent sums to keep the multipliers busy
 _GRAIN = 2**17  # multiplications that repay waking a thread

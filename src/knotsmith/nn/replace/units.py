@@ -12,8 +12,8 @@ from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import BlackBox, Curve, as_target
 from knotsmith.nn.compiled import Compiled, require_words
-from knotsmith.nn.replace import Skipped, check_model, match_sites, mend_transformers
-from knotsmith.nn.replace_sites import Site, find_sites
+from knotsmith.nn.replace.sites import Site, find_sites
+from knotsmith.nn.replace.splines import Skipped, check_model, match_sites, mend_transformers
 from knotsmith.nn.spline import Spline
 
 if TYPE_CHECKING:
