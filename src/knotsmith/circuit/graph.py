@@ -22,6 +22,7 @@ An argument can be wider than the result, so hardware may do any arithmetic modu
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +58,13 @@ def width_of(low: int, high: int) -> int:
     return max(high.bit_length(), 1) if low >= 0 else max((~low).bit_length(), max(high, 0).bit_length()) + 1
 
 
+class Block(NamedTuple):
+    """A heading for printers: over a node, and over what it reads that no block with a lower number does."""
+
+    number: int
+    title: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     """One value of the graph. `name` is a hint for printers, and `note` a comment."""
@@ -71,6 +79,7 @@ class Node:
     words: Ints | None = None
     name: str = ""
     note: str = ""
+    block: Block | None = None
 
     def __post_init__(self) -> None:
         if self.width > MAX_BITS:

@@ -1,5 +1,6 @@
 """What the printers share: a name for each signal, the order of statements, and runs of bits and words."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.graph import Block, Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
-from knotsmith.emit.names import Namer
+from knotsmith.emit.names import Namer, comment
+
+_NO_BLOCK = Block(1 << 62, "")
 
 INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
 
@@ -43,7 +46,8 @@ class Netlist:
             if node.op is Op.SELECT and node not in self.inner:
                 self.inner |= {a for a in node.args[1:] if a.op is Op.SELECT and not a.name and self.uses[a] == 1}
         listed = (node for node in self.wiring.signals if node not in self.inner)
-        self.signals = sorted(listed, key=lambda node: (self.stage[node], node.op is Op.REGISTER))
+        self.blocks = _blocks(circuit)
+        self.signals = sorted(listed, key=lambda n: (self.stage[n], n.op is Op.REGISTER, self.blocks[n].number))
         hints = {node: node.name or _HINTS.get(node.op, "bits") for node in self.signals}
         self.fresh = Namer(top, (hint for node, hint in hints.items() if node.op not in (Op.INPUT, Op.REGISTER)))
         self.names = {circuit.inputs[0]: "x"} if len(circuit.inputs) == 1 else {}
@@ -55,6 +59,13 @@ class Netlist:
             else:
                 stems[node] = self.names[node] = self.names.get(node) or self.fresh(hint)
 
+    def heading(self, marker: str, node: Node, previous: Node | None) -> list[str]:
+        """The comment that goes between two statements."""
+        block = self.blocks[node]
+        if not block.title or node.op is Op.REGISTER or (previous and self.blocks[previous] is block):
+            return []
+        return ["", *(comment(marker, line) for line in textwrap.wrap(block.title, 112, subsequent_indent="  "))]
+
     def operands(self, node: Node) -> list[list[list[Bit]]]:
         """For each argument its bits; or, for an inner choice, its condition and its two values at the outer width."""
         found = []
@@ -65,6 +76,15 @@ class Netlist:
             else:
                 found.append([bits])
         return found
+
+
+def _blocks(circuit: Circuit) -> dict[Node, Block]:
+    """A node is in the first block that needs it, so printing block by block defines each signal before its use."""
+    blocks = {node: node.block or _NO_BLOCK for node in circuit.nodes}
+    for node in reversed(circuit.nodes):
+        for arg in node.args:
+            blocks[arg] = min(blocks[arg], blocks[node])
+    return blocks | dict.fromkeys(circuit.inputs, Block(-1, ""))
 
 
 @dataclass

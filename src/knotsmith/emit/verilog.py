@@ -51,7 +51,8 @@ class _Module:
             nodes = [node for node in group if node.op is not Op.INPUT]
             if stage < circuit.stages:
                 yield from ("", f"// Stage {stage + 1}")
-            for node in nodes:
+            for node, previous in zip(nodes, [None, *nodes], strict=False):
+                yield from net.heading("//", node, previous)
                 yield from self.statement(node)
             if registers := [node for node in nodes if node.op is Op.REGISTER]:
                 yield "always @(posedge clk) if (en) begin"

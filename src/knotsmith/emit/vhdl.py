@@ -105,10 +105,11 @@ class _Architecture:
                 needed |= {signal for signal in read if signal and signal.op is not Op.REGISTER}
         nodes = [node for node in self.net.signals if node in needed and self.net.names[node] != "x"]
         steps, stage = [], -1
-        for node in nodes:
+        for node, previous in zip(nodes, [None, *nodes], strict=False):
             if stage < self.net.stage[node] < self.circuit.stages:
                 stage = self.net.stage[node]
                 steps.append(f"-- Stage {stage + 1}")
+            steps += self.net.heading("--", node, previous)
             first, *rest = self.choice(node) if node.op in (Op.SELECT, Op.ADD_IF) else [self.step(node)]
             steps += [first + f"  {comment('--', node.note)}" * bool(node.note), *rest]
         return [f"variable {self.declared(node)};" for node in nodes if node.op is not Op.REGISTER], steps

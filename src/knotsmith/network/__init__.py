@@ -1,4 +1,4 @@
-"""A trained multilayer perceptron as one integer circuit."""
+"""A trained network as one integer circuit."""
 
 from knotsmith.network.design import NetworkDesign
 from knotsmith.network.search import compile_network

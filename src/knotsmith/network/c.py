@@ -1,72 +1,67 @@
-"""A network as integer C: loops over constant tables, with no heap."""
+"""A network as integer C: one loop over constant tables, with no heap."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
-import numpy as np
-
-from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit import graph
+from knotsmith.circuit.circuit import Circuit
 from knotsmith.emit.c import c_array, c_function, c_unit, code_type, interface, storage_type, working_bits
 from knotsmith.emit.names import comment
 from knotsmith.emit.templates import render
-from knotsmith.network.integer import IntegerLayer, IntegerNetwork
-
-_MAX_TABLE_BITS = 8  # past this, a neuron's own circuit is smaller than a table of its every output
+from knotsmith.network.c_tables import Kind, Tables, column_bytes, tables_of
+from knotsmith.network.integer import IntegerNetwork
 
 
 def c_files(
     network: IntegerNetwork, name: str, header: Sequence[str], input_names: Sequence[str], output_names: Sequence[str]
 ) -> dict[str, str]:
     """NAME.c and NAME.h. The helpers that use floating point are inline, so only their callers pay for them."""
-    constants = list(c_array(f"{name}_x_max", network.input_tops))
-    tops, layers = network.input_tops, []
-    for depth, layer in enumerate(network.layers):
-        stem = f"{name}_layer{depth}"
-        for key in ("weights", "biases", "shifts"):
-            constants += c_array(f"{stem}_{key}", getattr(layer, key))
-        low, high = layer.sum_ranges(tops)
-        product = int((np.abs(layer.weights) * tops).max())
-        bits = working_bits(min(int(low.min()), -product), max(int(high.max()), product))
-        kind, activation = storage_type(0, int(tops.max())), ""
-        if layer.units:
-            definitions, activation = _activation(layer, stem)
-            constants += [*c_array(f"{stem}_z_max", layer.tops), *definitions]
-            tops = np.array([unit.output_formats[0].max_code for unit in layer.units])
-        layers.append({"stem": stem, "shape": layer.weights.shape, "bits": bits, "reads": kind, "call": activation})
-    fields = interface(network.circuit, name) | {
-        "constants": "\n".join(constants),
-        "layers": layers,
+    tables, ports = tables_of(network), _ports(network)
+    wide = "int_fast16_t" if tables.magnitude < 1 << 15 else f"int{working_bits(0, tables.magnitude)}_t"
+    varying = {key: column for key, column in tables.columns.items() if column_bytes(column)}
+
+    def entry(key: str, index: str) -> str:
+        """An expression for one entry of a column."""
+        column = tables.columns[key]
+        if key not in varying:
+            return str(column[0] if len(column) else 0)
+        return f"READ({storage_type(int(column.min()), int(column.max()))}, {name}_{key}[{index}])"
+
+    constants = []
+    for key, column in varying.items():
+        first, *rest = c_array(f"{name}_{key}", column)
+        constants += [first.replace(" = {", " IN_FLASH = {"), *rest]
+    fields = interface(ports, name) | {
+        "constants": "\n".join([*constants, *_curves(tables, name, wide)]),
+        "tables": tables,
+        "entry": entry,
+        "uses": {key for key, column in tables.columns.items() if column.any()},
+        "kinds": [kind.name for kind in sorted(tables.kinds)],
+        "Kind": Kind,
+        "wide": wide,
+        "stored": storage_type(*tables.stored),
+        "has_long_entries": any(column_bytes(column) > 4 * len(column) for column in varying.values()),
         "x_comments": [comment("//", f"x[{index}]: {text}") for index, text in enumerate(input_names)],
         "y_comments": [comment("//", f"y[{index}]: {text}") for index, text in enumerate(output_names)],
     }
     code, helpers = (render(template, fields, "knotsmith.network").rstrip() for template in ("network.c", "network.h"))
-    return c_unit(network.circuit, name, header, code, helpers)
+    return c_unit(ports, name, header, code, helpers)
 
 
-def _activation(layer: IntegerLayer, stem: str) -> tuple[list[str], str]:
-    """What must be defined, and the output of neuron `n` for its saturated sum `z`."""
-    units, top = layer.units, int(layer.tops.max())
-    if all(unit.outputs[0] is unit.inputs[0] for unit in units):
-        return [], "z"
-    if top < 1 << _MAX_TABLE_BITS:
-        tables = [tuple(evaluate(unit, unit.input_formats[0].codes()[:, None]).ravel().tolist()) for unit in units]
-        distinct = dict.fromkeys(tables)
-        starts = dict(zip(distinct, accumulate(map(len, distinct), initial=0), strict=False))
-        lines = [*c_array(f"{stem}_curves", np.concatenate([*distinct]))]
-        lines += c_array(f"{stem}_curve_starts", np.array([starts[table] for table in tables]))
-        return lines, f"{stem}_curves[{stem}_curve_starts[n] + z]"
-    # An array of functions, since a switch would call the compiler's own library on a Cortex-M0.
+def _ports(network: IntegerNetwork) -> Circuit:
+    """A circuit with the network's ports and nothing between them, since the C has no use for adder trees."""
+    ins, outs = network.input_formats, network.output_formats
+    return Circuit(tuple(map(graph.port, ins)), tuple(map(graph.port, outs)), ins, outs)
+
+
+def _curves(tables: Tables, name: str, wide: str) -> list[str]:
+    """An array of functions, since a switch would call the compiler's own library on a Cortex-M0."""
     lines = []
-    for index, unit in enumerate(units):
-        curve = f"{stem}_curve{index}"
+    for index, unit in enumerate(tables.curves):
+        curve, code = f"{name}_curve{index}", code_type(unit.input_formats)
         lines += c_function(unit, f"{curve}_core")
-        lines.append(
-            f"static int32_t {curve}(int32_t z) {{ return {curve}_core(({code_type(unit.input_formats)})z); }}"
-        )
-    listed = [f"  {stem}_curve{index}," for index in range(len(units))]
-    return [
-        *lines,
-        f"static int32_t (*const {stem}_curves[])(int32_t) = {{",
-        *listed,
-        "};",
-    ], f"{stem}_curves[n]((int32_t)z)"
+        lines.append(f"static {wide} {curve}({wide} z) {{ return ({wide}){curve}_core(({code})z); }}")
+    if lines:
+        lines.append(f"typedef {wide} (*{name}_curve)({wide});")
+        lines.append(f"static const {name}_curve {name}_curves[] IN_FLASH = {{")
+        lines += [*(f"  {name}_curve{index}," for index in range(len(tables.curves))), "};"]
+    return lines

@@ -27,44 +27,42 @@ from knotsmith.network.c import c_files
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.page import curves, network_page
 from knotsmith.network.quantize import encode
+from knotsmith.network.saved import formats_of, from_version_1
+from knotsmith.network.scores import Scores
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_ROWS = 256  # real inputs for the test benches; as many extreme and random ones join them
-
-
-@dataclass(frozen=True)
-class Scores:
-    """`metric` is None without test targets; the other two scores are then None too."""
-
-    rows: int
-    deviation: float  # the NRMSE of the fixed-point outputs against the float ones
-    deviation_in_range: float  # the same, counting only the errors of rows in which no input saturates
-    saturated: float  # the share of the rows that have an input outside its format
-    metric: str | None = None
-    float_score: float | None = None
-    fixed_score: float | None = None
-
-    def __str__(self) -> str:
-        if self.metric is None:
-            return (
-                f"Outputs differ from float by {self.deviation:.2%} of their spread on {self.rows:,} calibration rows."
-            )
-        label, style = ("NRMSE", ".4f") if self.metric == "nrmse" else ("accuracy", ".2%")
-        fixed, reference = format(self.fixed_score, style), format(self.float_score, style)
-        return f"Test {label} {fixed}, against {reference} in float, on {self.rows:,} rows."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkDesign:
     name: str
     network: IntegerNetwork
-    bits: int
+    bits: int | None  # None for a network that was trained in integers
     stages: int
     input_names: Sequence[str]
     output_names: Sequence[str]
     scores: Scores
     trials: Mapping[int, Scores]  # each width that the search for the fewest bits tried
     examples: Ints  # the input codes of some real rows
+
+    @classmethod
+    def of(
+        cls,
+        network: IntegerNetwork,
+        input_names: Sequence[str],
+        output_names: Sequence[str],
+        rows: Floats,
+        *,
+        scores: Scores | None = None,
+        name: str = "network",
+        stages: int = 0,
+    ) -> "NetworkDesign":
+        """For a network that is already in integers. `rows` are some real inputs, for the test benches."""
+        examples = encode(network.input_formats, rows[:KEPT_ROWS])
+        stages = require_integer("stages", stages, 0, MAX_STAGES)
+        scores = scores or Scores(0)
+        return cls(emit.check_name(name), network, None, stages, input_names, output_names, scores, {}, examples)
 
     @property
     def input_formats(self) -> tuple[Format, ...]:
@@ -76,16 +74,20 @@ class NetworkDesign:
 
     @property
     def widths(self) -> list[int]:
-        return [len(self.input_formats), *(len(layer.biases) for layer in self.network.layers)]
+        return self.network.widths
 
     @cached_property
     def circuit(self) -> Circuit:
-        return pipeline(self.network.circuit, self.stages) if self.stages else self.network.circuit
+        return pipeline(self._combinational, self.stages) if self.stages else self._combinational
+
+    @cached_property
+    def _combinational(self) -> Circuit:
+        return self.network.named_circuit(self.input_names, self.output_names)
 
     @cached_property
     def estimates(self) -> dict[str, float]:
         """For an iCE40 HX, without any outside tool. `synthesize` measures the same things."""
-        area = DEVICES["lut4"].cost(parts_of(self.network.circuit, DEVICES["lut4"]))
+        area = DEVICES["lut4"].cost(parts_of(self._combinational, DEVICES["lut4"]))
         period = delay(self.circuit)
         return {"lut4": round(area), "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
 
@@ -101,7 +103,8 @@ class NetworkDesign:
     @property
     def summary(self) -> str:
         timing = f"latency {self.stages}" if self.stages else "combinational"
-        return f"{self.name}: {'-'.join(map(str, self.widths))} network, {self.bits} bits, {timing}"
+        bits = "" if self.bits is None else f"{self.bits} bits, "
+        return f"{self.name}: {'-'.join(map(str, self.widths))} network, {bits}{timing}"
 
     def encode(self, values: ArrayLike) -> Ints:
         """Input codes for real inputs, (..., inputs). Those outside the calibrated range saturate."""
@@ -113,14 +116,18 @@ class NetworkDesign:
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, (..., inputs): bit for bit what the HDL and the C give."""
         given = self._shaped("codes", codes)
-        if given.dtype.kind not in "iub" or (given < 0).any() or (given > self.network.input_tops).any():
+        low, high = np.array(self.network.ranges[: len(self.input_formats)]).T
+        if given.dtype.kind not in "iub" or (given < low).any() or (given > high).any():
             raise InputError("Input codes must be integers within their formats. Get them from encode(values).")
         rows = given.reshape(-1, given.shape[-1]).astype(np.int64)
         return self.network(rows).reshape(*given.shape[:-1], len(self.output_formats))
 
     def decode(self, codes: ArrayLike) -> Floats:
         """Real outputs for output codes."""
-        return self.output_formats[0].decode(codes)
+        scales, zero_points = np.array([(form.scale, form.zero_point) for form in self.output_formats]).T
+        if not (np.ptp(scales) or np.ptp(zero_points)):
+            return self.output_formats[0].decode(codes)
+        return (np.asarray(codes) - zero_points) * scales
 
     def __call__(self, values: ArrayLike) -> Floats:
         """Real outputs for real inputs, through the integer network."""
@@ -187,7 +194,7 @@ class NetworkDesign:
     ) -> Path:
         """Sources, test benches, design.json and report.html, which shows `verification` and `synthesis` if given."""
         with progress(f"Building {self.name}'s circuit"):
-            body = self.fields() | {"layers": self.network.to_fields(), "examples": self.examples.tolist()}
+            body = self.fields() | {"network": self.network.to_fields(), "examples": self.examples.tolist()}
             files = self.sources() | bench_files(self.circuit, self.name, self.test_codes())
             files["design.json"] = to_json("network", FORMAT_VERSION, body)
             files["report.html"] = network_page(self, command, verification, synthesis)
@@ -210,12 +217,17 @@ class NetworkDesign:
     def load(cls, path: StrPath) -> "NetworkDesign":
         """Open a design.json, or the folder that holds one."""
         with reading(Path(path, "design.json") if Path(path).is_dir() else path, "network", FORMAT_VERSION) as fields:
-            sides = fields["inputs"], fields["outputs"]
-            ins, outs = (typed(list[Format], side) for side in sides)
+            ins, outs = formats_of(fields["inputs"]), formats_of(fields["outputs"])
+            if fields["format_version"] == 1:
+                network = IntegerNetwork(*from_version_1(ins, fields["layers"], outs))
+            else:
+                network = IntegerNetwork.from_fields(fields["network"])
+            if (network.input_formats, network.output_formats) != (ins, outs):
+                raise ValueError("the ports do not match the network")
             design = cls(
                 emit.check_name(fields["name"]),
-                IntegerNetwork.from_fields(ins, fields["layers"], outs),
-                typed(int, fields["bits"], "bits"),
+                network,
+                None if fields["bits"] is None else typed(int, fields["bits"], "bits"),
                 require_integer("stages", fields["stages"], 0, MAX_STAGES),
                 [str(entry["name"]) for entry in fields["inputs"]],
                 [str(entry["name"]) for entry in fields["outputs"]],
@@ -224,5 +236,4 @@ class NetworkDesign:
                 np.array(fields["examples"], dtype=np.int64).reshape(len(fields["examples"]), len(ins)),
             )
             design.evaluate(design.examples)
-            [str(scores) for scores in (design.scores, *design.trials.values())]  # A metric needs both its scores.
         return design

@@ -1,135 +1,179 @@
-"""A network in integers, and its circuit."""
+"""A network in integers: the one type that is evaluated, priced, saved, and lowered to a circuit or to C."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.circuit.graph import Node
-from knotsmith.circuit.serial import from_fields, to_fields
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
-from knotsmith.network.adders import weighted_sums
+from knotsmith.network import saved
+from knotsmith.network.lowering import lower, value_names
+from knotsmith.network.neuron import Clip, Largest, Lookup, Neuron, Range, Term, sum_magnitude, value_range
 
+__all__ = ["Clip", "IntegerNetwork", "Largest", "Lookup", "Neuron", "Range", "Term"]
 
-@dataclass(frozen=True, eq=False)
-class IntegerLayer:
-    """`(weights @ x + biases) >> shifts`. With `units`, each is then saturated and put through its own."""
+# Signed digits, inverted operands and each adder's spare bit take the rest of 63.
+MAX_SUM_BITS = 58
 
-    weights: Ints  # (neurons, inputs)
-    biases: Ints
-    shifts: Ints
-    units: Sequence[Circuit] = ()
-
-    @property
-    def tops(self) -> Ints:
-        """The largest input code of each unit; the least is 0."""
-        return np.array([unit.input_formats[0].max_code for unit in self.units])
-
-    def sum_ranges(self, tops: Ints) -> tuple[Ints, Ints]:
-        """The exact ends of each sum, and so bounds on its partial sums, for inputs from 0 to `tops`."""
-        return self.biases + self.weights.clip(max=0) @ tops, self.biases + self.weights.clip(min=0) @ tops
-
-    def __call__(self, codes: Ints) -> Ints:
-        sums = (codes @ self.weights.T + self.biases) >> self.shifts
-        if not self.units:
-            return sums
-        return np.hstack(
-            [evaluate(unit, z[:, None]) for unit, z in zip(self.units, sums.clip(0, self.tops).T, strict=True)]
-        )
+_CHUNK_VALUES = 1 << 22  # held at once while evaluating
 
 
 @dataclass(frozen=True, eq=False)
 class IntegerNetwork:
-    """Every code is unsigned, but for the outputs of a last layer that has no units."""
+    """`neuron.py` has the specification. Parts that do not fit together raise ValueError."""
 
     input_formats: tuple[Format, ...]
-    layers: Sequence[IntegerLayer]
+    neurons: tuple[Neuron | Largest, ...]
+    outputs: tuple[int, ...]  # value numbers
     output_formats: tuple[Format, ...]
 
-    def __call__(self, codes: Ints) -> Ints:
-        for layer in self.layers:
-            codes = layer(codes)
-        return codes
+    def __post_init__(self) -> None:
+        if not self.input_formats or not self.outputs or len(self.outputs) != len(self.output_formats):
+            raise ValueError("a network needs an input, an output, and a format for each output")
+        for number, form in zip(self.outputs, self.output_formats, strict=True):
+            if not 0 <= number < len(self.ranges):
+                raise ValueError(f"there is no value {number} to be an output")
+            if not form.min_code <= self.ranges[number].low <= self.ranges[number].high <= form.max_code:
+                raise ValueError(f"value {number} has the {self.ranges[number]}, which does not fit {form}")
 
-    @property
-    def input_tops(self) -> Ints:
-        return np.array([form.max_code for form in self.input_formats])
+    @cached_property
+    def ranges(self) -> tuple[Range, ...]:
+        """Of each value, over all input codes."""
+        ranges = [Range(form.min_code, form.max_code) for form in self.input_formats]
+        for index, neuron in enumerate(self.neurons):
+            if fault := _fault(neuron, ranges):
+                raise ValueError(f"neuron {index} {fault}")
+            ranges.append(value_range(neuron, ranges))
+        return tuple(ranges)
+
+    def __call__(self, codes: Ints) -> Ints:
+        """Output codes (rows, outputs) for input codes (rows, inputs)."""
+        return np.vstack([self.values(chunk)[list(self.outputs)].T for chunk in self._chunks(codes)])
+
+    def values(self, codes: Ints) -> Ints:
+        """Every value, (values, rows), for input codes (rows, inputs)."""
+        values = np.empty((len(self.ranges), len(codes)), dtype=np.int64)
+        values[: len(self.input_formats)] = codes.T
+        for number, neuron in enumerate(self.neurons, len(self.input_formats)):
+            values[number] = value_of(neuron, values)
+        return values
+
+    def saturations(self, codes: Ints) -> Ints:
+        """How many neurons saturate in each row."""
+        counts = []
+        for chunk in self._chunks(codes):
+            values, count = self.values(chunk), np.zeros(len(chunk), dtype=np.int64)
+            for neuron in self.neurons:
+                if isinstance(neuron, Neuron) and neuron.clip and any(neuron.saturates):
+                    z, (below, above) = shifted_sum(neuron, values), neuron.saturates
+                    count += (z < neuron.clip.low) & below | (z > neuron.clip.high) & above
+            counts.append(count)
+        return np.concatenate(counts)
+
+    def _chunks(self, codes: Ints) -> Iterator[Ints]:
+        rows = max(_CHUNK_VALUES // len(self.ranges), 256)
+        return (codes[start : start + rows] for start in range(0, len(codes) or 1, rows))
 
     @cached_property
     def circuit(self) -> Circuit:
-        inputs = tuple(graph.port(form, f"x{index}") for index, form in enumerate(self.input_formats))
-        values = list(inputs)
-        for depth, layer in enumerate(self.layers):
-            sums = weighted_sums(values, layer.weights, layer.biases, f"l{depth}_")
-            values = [graph.shift(total, -int(shift)) for total, shift in zip(sums, layer.shifts, strict=True)]
-            for index, unit in enumerate(layer.units):
-                label = f"l{depth}_n{index}_"
-                code = _saturated(values[index], unit.input_formats[0].bits, label)
-                if code.low == code.high:
-                    values[index] = graph.constant(evaluate(unit, np.array([[code.low]])).item())
-                else:
-                    (values[index],) = unit.instantiate([code], label)
-        return Circuit(inputs, tuple(values), self.input_formats, self.output_formats)
+        """Combinational."""
+        return self.named_circuit()
 
-    def to_fields(self) -> list[dict[str, Any]]:
-        return [
-            {key: getattr(layer, key).tolist() for key in ("weights", "biases", "shifts")}
-            | {"units": [to_fields(unit) for unit in layer.units]}
-            for layer in self.layers
-        ]
+    def named_circuit(self, input_names: Sequence[str] = (), output_names: Sequence[str] = ()) -> Circuit:
+        """The same circuit, with its wires named after the inputs and outputs."""
+        count = len(self.input_formats)
+        given = dict(zip(self.outputs, output_names, strict=False)) | dict(enumerate(input_names))
+        nodes = lower(self.input_formats, self.neurons, value_names(count, len(self.neurons), given))
+        outputs = tuple(nodes[number] for number in self.outputs)
+        return Circuit(nodes[:count], outputs, tuple(self.input_formats), tuple(self.output_formats))
+
+    @cached_property
+    def depths(self) -> list[int]:
+        """For each value, the most neurons on a path to it."""
+        depths = [0] * len(self.input_formats)
+        for neuron in self.neurons:
+            depths.append(1 + max((depths[source] for source in neuron.sources), default=0))
+        return depths
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of inputs, of hidden neurons at each depth, and of outputs."""
+        hidden = np.bincount(np.delete(self.depths, self.outputs), minlength=1)[1:]
+        return [len(self.input_formats), *hidden[hidden > 0].tolist(), len(self.outputs)]
+
+    def pruned(self) -> "IntegerNetwork":
+        """Without the neurons that no output depends on."""
+        count, needed = len(self.input_formats), set(self.outputs)
+        for number in reversed(range(count, len(self.ranges))):
+            if number in needed:
+                needed.update(self.neurons[number - count].sources)
+        kept = sorted(needed.union(range(count)))
+        numbers = {old: new for new, old in enumerate(kept)}
+
+        def renumbered(neuron: Neuron | Largest) -> Neuron | Largest:
+            if isinstance(neuron, Largest):
+                return replace(neuron, sources=tuple(numbers[source] for source in neuron.sources))
+            return replace(neuron, terms=tuple(Term(numbers[source], *rest) for source, *rest in neuron.terms))
+
+        neurons = tuple(renumbered(self.neurons[number - count]) for number in kept[count:])
+        return replace(self, neurons=neurons, outputs=tuple(numbers[number] for number in self.outputs))
+
+    def to_fields(self) -> dict[str, Any]:
+        """The whole network, ready for JSON."""
+        return saved.to_fields(saved.Parts(self.input_formats, self.neurons, self.outputs, self.output_formats))
 
     @classmethod
-    def from_fields(
-        cls, inputs: Sequence[Format], entries: Sequence[Mapping[str, Any]], outputs: Sequence[Format]
-    ) -> "IntegerNetwork":
-        """Raises ValueError, LookupError or TypeError for layers that do not fit together."""
-        layers: list[IntegerLayer] = []
-        width, tops = len(inputs), np.array([form.max_code for form in inputs])
-        for entry in entries:
-            weights, biases, shifts = (
-                np.array(entry[key]).astype(np.int64, casting="same_kind") for key in ("weights", "biases", "shifts")
-            )
-            units = [from_fields(unit) for unit in entry["units"]]
-            forms = [form for unit in units for form in (*unit.input_formats, *unit.output_formats)]
-            count = len(biases)
-            shapes_fit = (weights.shape, biases.shape, shifts.shape) == ((count, width), (count,), (count,))
-            units_fit = len(forms) == 2 * len(units) == 2 * count or (not units and entry is entries[-1])
-            if not (shapes_fit and units_fit and 0 <= shifts.min() <= shifts.max() < 63):
-                raise ValueError(f"layer {len(layers)} does not fit the one before it")
-            if any(form.signed for form in (*inputs, *forms)):
-                raise ValueError("a format that must be unsigned is signed")
-            if (np.abs(weights * 1.0) @ tops + np.abs(biases * 1.0)).max() >= 2**63:
-                raise ValueError(f"the sums of layer {len(layers)} overflow")
-            layers.append(IntegerLayer(weights, biases, shifts, units))
-            if units:
-                lows, tops = np.array([(unit.outputs[0].low, unit.outputs[0].high) for unit in units]).T
-            else:
-                lows, tops = (ends >> shifts for ends in layers[-1].sum_ranges(tops))
-            width = count
-        if not layers or not all(
-            form.min_code <= low and top <= form.max_code for form, low, top in zip(outputs, lows, tops, strict=True)
-        ):
-            raise ValueError("the last layer does not fit the outputs")
-        return cls(tuple(inputs), layers, tuple(outputs))
+    def from_fields(cls, fields: Mapping[str, Any]) -> "IntegerNetwork":
+        """Raises ValueError, LookupError or TypeError for damaged fields: call it inside `reading`."""
+        return cls(*saved.from_fields(fields))
 
 
-def _saturated(value: Node, bits: int, label: str) -> Node:
-    """Held to `bits` unsigned bits. The sign and the high bits decide, so there is no comparator."""
-    top = (1 << bits) - 1
-    low, high = min(max(value.low, 0), top), max(min(value.high, top), 0)
-    if low == high or (value.low, value.high) == (low, high):
-        return graph.constant(low) if low == high else value
-    code = graph.bits(value, 0, bits)
-    if value.high > top:
-        excess = graph.bits(value, bits, value.high.bit_length() - bits)
-        code = graph.select(graph.equal(excess, graph.constant(0)).named(f"{label}fits"), code, graph.constant(top))
-        code = code.named(f"{label}capped")
-    if value.is_signed:
-        code = graph.select(graph.bits(value, value.width - 1), graph.constant(0), code).named(f"{label}code")
-    return code
+def shifted_sum(neuron: Neuron, values: Ints) -> Ints:
+    """A neuron's z in each row, from the (values, rows) before it."""
+    sources, weights, drops, bits = np.array(neuron.terms, dtype=np.int64).reshape(-1, 4).T
+    read = values[sources]
+    if drops.any() or bits.any():
+        read = read >> drops[:, None] & np.where(bits > 0, (1 << bits) - 1, -1)[:, None]
+    return np.einsum("t,tr->r", weights, read) + neuron.bias >> neuron.shift
+
+
+def value_of(neuron: Neuron | Largest, values: Ints) -> Ints:
+    """A neuron's value in each row, from the (values, rows) before it."""
+    if isinstance(neuron, Largest):
+        read = values[list(neuron.sources)]
+        return read.argmax(axis=0) if neuron.position else read.max(axis=0)
+    z, unit = shifted_sum(neuron, values), neuron.unit
+    if isinstance(unit, Lookup):
+        return unit.words[z & len(unit.words) - 1]
+    if clip := neuron.clip:
+        z = z.clip(clip.low, clip.high)
+    return evaluate(unit, z[:, None])[:, 0] if isinstance(unit, Circuit) else z
+
+
+def _fault(neuron: Neuron | Largest, earlier: Sequence[Range]) -> str:
+    """What is wrong with a neuron, if anything."""
+    if not all(0 <= source < len(earlier) for source in neuron.sources):
+        return "reads a value that does not come before it"
+    if isinstance(neuron, Largest):
+        return "" if neuron.sources else "has no values to choose from"
+    numbers = [neuron.bias, neuron.shift, *(number for term in neuron.terms for number in term)]
+    unit, clip = neuron.unit, neuron.clip
+    if isinstance(unit, Circuit) and (len(unit.inputs), len(unit.outputs), unit.stages) != (1, 1, 0):
+        return "has a circuit that is not a combinational function of one input"
+    if {*map(type, numbers), *map(type, (clip.low, clip.high) if clip else ())} != {int}:
+        return "has a number that is not a Python int, and so could wrap"
+    if not all(0 <= count <= MAX_SUM_BITS for term in (*neuron.terms, Term(0, 0, neuron.shift)) for count in term[2:]):
+        return f"has a shift or a count of bits outside 0 to {MAX_SUM_BITS}"
+    limit = 1 << MAX_SUM_BITS
+    if max(sum_magnitude(neuron, earlier), *map(abs, numbers)) >= limit:
+        return f"has a sum of over {MAX_SUM_BITS} bits"
+    if clip and not -limit < clip.low <= clip.high < limit:
+        return "has a clip that is empty or too wide"
+    if isinstance(unit, Lookup) and (unit.words.ndim != 1 or len(unit.words).bit_count() != 1):
+        return "has a table whose length is not a power of two"
+    return "has a table that is not of integers" if isinstance(unit, Lookup) and unit.words.dtype.kind != "i" else ""

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from knotsmith import report
+from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.circuit.graph import width_of
-from knotsmith.network.adders import digit_counts
+from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.neuron import Lookup, Neuron, sum_range
+from knotsmith.network.sharing import digit_counts
 from knotsmith.tools import Synthesis, Verification
 
 if TYPE_CHECKING:
@@ -21,10 +23,11 @@ def network_page(
     design: "NetworkDesign", command: str, verification: Verification | None, synthesis: Synthesis | None
 ) -> str:
     scores, estimates = design.scores, design.estimates
-    headline: dict[str, object] = {"Deviation from float": f"{scores.deviation:.2%}"}
-    if scores.fixed_score is not None and scores.float_score is not None:
-        label = "NRMSE" if scores.metric == "nrmse" else "accuracy"
-        headline = {f"Float {label}": scores.float_score, f"Fixed {label}": scores.fixed_score}
+    label = "NRMSE" if scores.metric == "nrmse" else "accuracy"
+    figures = {f"Float {label}": scores.float_score, f"Fixed {label}": scores.fixed_score}
+    headline: dict[str, object] = {key: value for key, value in figures.items() if value is not None}
+    if not headline and scores.deviation is not None:
+        headline = {"Deviation from float": f"{scores.deviation:.2%}"}
     for label, key in (("LUT4s", "lut4"), ("MHz", "clock_mhz")):
         measured = getattr(synthesis, key, None)
         headline |= {f"{label}, estimated": estimates[key]} if measured is None else {label: measured}
@@ -37,54 +40,73 @@ def network_page(
     ]
     if synthesis:
         hardware += [report.Facts(synthesis.facts()), *synthesis.notes]
-    accuracy = [
-        f"The fixed-point outputs differ from the float ones by {scores.deviation:.2%} of their standard deviation. "
-        f"In {scores.saturated:.1%} of the rows an input lies outside its range, and saturates; without those rows' "
-        f"errors the difference is {scores.deviation_in_range:.2%}."
-    ]
+    accuracy = [str(scores)]
+    if scores.deviation is not None and scores.deviation_in_range is not None:
+        accuracy = [
+            f"The fixed-point outputs differ from the float ones by {scores.deviation:.2%} of their standard "
+            f"deviation. In {scores.saturated:.1%} of the rows a value lies outside its range, and saturates; without "
+            f"those rows' errors the difference is {scores.deviation_in_range:.2%}."
+        ]
     sections = [
         report.Section("Accuracy", [*accuracy, *_trials(design)]),
         report.Section("Hardware", hardware),
         *_activations(curves(design)),
         report.Section("Ports", [_ports(design)]),
     ]
-    tone: Literal["good", "caution"] = "caution" if scores.deviation_in_range > 0.1 else "good"
+    tone: Literal["good", "caution"] = "caution" if (scores.deviation_in_range or 0) > 0.1 else "good"
     return report.page(design.summary, str(scores), sections, headline=headline, command=command, tone=tone)
 
 
 def _trials(design: "NetworkDesign") -> list[report.Table]:
-    rows = [(bits, trial.fixed_score, f"{trial.deviation:.2%}") for bits, trial in design.trials.items()]
+    rows = [(bits, trial.fixed_score, f"{trial.deviation or 0:.2%}") for bits, trial in design.trials.items()]
     caption = "Each width was tried in turn. The test rows chose among them, so the last score is slightly flattered."
     header = ("Bits", f"Test {design.scores.metric}", "Deviation from float")
     return [report.Table(header, rows, caption, highlight=[len(rows) - 1])] if rows else []
 
 
 def _layers(design: "NetworkDesign") -> report.Table:
-    rows, tops = [], design.network.input_tops
-    for depth, layer in enumerate(design.network.layers):
-        low, high = layer.sum_ranges(tops)
-        widest = max(map(width_of, low.tolist(), high.tolist()))
-        idle = sum(unit.outputs[0].low == unit.outputs[0].high for unit in layer.units)
-        weights = layer.weights
-        rows.append((depth, *weights.shape[::-1], np.count_nonzero(weights), digit_counts(weights).sum(), widest, idle))
-        tops = np.array([unit.output_formats[0].max_code for unit in layer.units])
-    header = ("Layer", "Inputs", "Neurons", "Weights kept", "Signed digits", "Widest sum", "Constant neurons")
+    network, rows = design.network, []
+    for depth, neurons in _sums_by_depth(network).items():
+        weights = np.array([term.weight for neuron in neurons for term in neuron.terms], dtype=np.int64)
+        widest = max(sum_range(neuron, network.ranges).width for neuron in neurons)
+        tables = sum(isinstance(neuron.unit, Lookup | Circuit) for neuron in neurons)
+        rows.append((depth, len(neurons), len(weights), digit_counts(weights).sum(), widest, tables))
+    header = ("Depth", "Neurons", "Weights kept", "Signed digits", "Widest sum", "Tables and curves")
     return report.Table(header, rows, "A signed digit costs one adder at most; common terms are shared.")
 
 
+def _sums_by_depth(network: IntegerNetwork) -> dict[int, list[Neuron]]:
+    found: dict[int, list[Neuron]] = {}
+    for neuron, depth in zip(network.neurons, network.depths[len(network.input_formats) :], strict=True):
+        if isinstance(neuron, Neuron):
+            found.setdefault(depth, []).append(neuron)
+    return dict(sorted(found.items()))
+
+
 def curves(design: "NetworkDesign") -> str:
-    """The activations as an SVG picture; empty if there are none."""
-    layers = [(depth, layer) for depth, layer in enumerate(design.network.layers) if layer.units][:_MAX_PANELS]
+    """The tables and curves as an SVG picture; empty if there are none."""
+    layers = [
+        (depth, units[:_MAX_CURVES])
+        for depth, neurons in _sums_by_depth(design.network).items()
+        if (units := list(dict.fromkeys(n.unit for n in neurons if isinstance(n.unit, Lookup | Circuit))))
+    ][:_MAX_PANELS]
     if not layers:
         return ""
     with report.canvas(columns=len(layers), height=3) as (figure, panels):
-        for axes, (depth, layer) in zip(panels, layers, strict=True):
-            for unit in layer.units[:_MAX_CURVES]:
-                (source,), (result,) = unit.input_formats, unit.output_formats
-                codes = source.codes()[:: 1 << max(source.bits - 8, 0)]
-                axes.plot(source.decode(codes), result.decode(evaluate(unit, codes[:, None])), linewidth=0.8, alpha=0.8)
-            axes.set(title=f"Layer {depth}", xlabel="weighted sum")
+        for axes, (depth, units) in zip(panels, layers, strict=True):
+            for unit in units:
+                axes.plot(*_points(unit), linewidth=0.8, alpha=0.8)
+            is_real = isinstance(units[0], Circuit)
+            axes.set(title=f"Depth {depth}", xlabel="weighted sum" if is_real else "share of the table")
     return report.to_svg(figure)
+
+
+def _points(unit: Lookup | Circuit) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(unit, Lookup):
+        return np.linspace(0, 1, len(unit.words)), unit.words
+    (source,), (result,) = unit.input_formats, unit.output_formats
+    codes = np.arange(source.min_code, source.max_code + 1, 1 << max(source.bits - 8, 0))
+    return source.decode(codes), result.decode(evaluate(unit, codes[:, None]))
 
 
 def _activations(picture: str) -> list[report.Section]:

@@ -10,15 +10,17 @@ import numpy as np
 
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.graph import width_of
 from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
 from knotsmith.core.progress import progress
-from knotsmith.network.adders import digit_counts
 from knotsmith.network.calibration import Harm, Profile, is_constant, lattice, profile, spanning, varying
-from knotsmith.network.integer import IntegerLayer, IntegerNetwork
+from knotsmith.network.integer import IntegerNetwork, Neuron, Term
 from knotsmith.network.model import Curve, Dense, forward
+from knotsmith.network.saved import simplest
+from knotsmith.network.sharing import digit_counts
 
 CompileUnit = Callable[[Curve, Format, Format], Circuit]
 
@@ -26,6 +28,44 @@ _EXTRA_OUTPUT_BITS = 2  # they cost nothing: the sum has them already
 # Both trade error for area. Past these values, dropping a bit from `bits` is about as good a trade.
 _DIGIT_PRICE = 4.0  # the share of a sum's rounding noise that one digit for each input must remove
 _NARROWING = 0.5  # the share by which narrowing a layer's less important values may raise the error's variance
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerLayer:
+    """`(weights @ x + biases) >> shifts`. With `units`, each is then saturated and put through its own."""
+
+    weights: Ints  # (neurons, inputs)
+    biases: Ints
+    shifts: Ints
+    units: Sequence[Circuit] = ()
+
+    @property
+    def tops(self) -> Ints:
+        """The largest input code of each unit; the least is 0."""
+        return np.array([unit.input_formats[0].max_code for unit in self.units])
+
+    def sum_ranges(self, tops: Ints) -> tuple[Ints, Ints]:
+        """The exact ends of each sum, and so bounds on its partial sums, for inputs from 0 to `tops`."""
+        return self.biases + self.weights.clip(max=0) @ tops, self.biases + self.weights.clip(min=0) @ tops
+
+    def __call__(self, codes: Ints) -> Ints:
+        sums = (codes @ self.weights.T + self.biases) >> self.shifts
+        if not self.units:
+            return sums
+        return np.hstack(
+            [evaluate(unit, z[:, None]) for unit, z in zip(self.units, sums.clip(0, self.tops).T, strict=True)]
+        )
+
+
+def _network(inputs: Sequence[Format], layers: Sequence[IntegerLayer], outputs: Sequence[Format]) -> IntegerNetwork:
+    neurons, before = [], range(len(inputs))
+    for layer in layers:
+        for index, row in enumerate(layer.weights.tolist()):
+            terms = tuple(Term(source, weight) for source, weight in zip(before, row, strict=True) if weight)
+            unit = simplest(layer.units[index]) if layer.units else None
+            neurons.append(Neuron(terms, int(layer.biases[index]), int(layer.shifts[index]), unit))
+        before = range(before.stop, before.stop + len(layer.biases))
+    return IntegerNetwork(tuple(inputs), tuple(neurons), tuple(before), tuple(outputs))
 
 
 @dataclass(frozen=True)
@@ -56,20 +96,20 @@ def quantize(layers: Sequence[Dense], x: Floats, bits: int, compile_unit: Compil
             layer = replace(layer, weight=layer.weight * ~fixed, bias=layer.sums(codes.rows[0] * fixed))
             if not layer.curves:
                 last, formats = _last(layer, codes, bits)
-                return IntegerNetwork(tuple(inputs.formats), [*done, last], tuple(formats))
+                return _network(inputs.formats, [*done, last], formats)
             units, harm = _units(layer, layers[depth + 1 :], codes, bits, compile_unit, advance)
             live = np.array([unit.outputs[0].low < unit.outputs[0].high for unit in units])
             sums = Dense(layer.weight * live[:, None], layer.bias * live)
             done.append(replace(_rounded(sums, codes, [unit.input_formats[0] for unit in units], bits), units=units))
             formats = [unit.output_formats[0] for unit in units]
             codes = _Codes(formats, done[-1](codes.rows), live, harm)
-    return IntegerNetwork(tuple(inputs.formats), done, tuple(codes.formats))
+    return _network(inputs.formats, done, codes.formats)
 
 
 def encode(formats: Sequence[Format], values: Floats) -> Ints:
     """The nearest codes, saturating. Ties go up, by the same arithmetic as in the C helper."""
-    scales, zero_points, tops = np.array([(form.scale, form.zero_point, form.max_code) for form in formats]).T
-    return np.floor(values / scales + zero_points + 0.5).clip(0, tops).astype(np.int64)
+    scales, zeros, lows, tops = np.array([(f.scale, f.zero_point, f.min_code, f.max_code) for f in formats]).T
+    return np.floor(values / scales + zeros + 0.5).clip(lows, tops).astype(np.int64)
 
 
 def _harms(values: Floats, rest: Sequence[Dense]) -> Callable[[int, Curve], Harm]:
@@ -165,8 +205,8 @@ def _rounded(layer: Dense, codes: _Codes, formats: Sequence[Format], bits: int) 
     weights = _sparse(exact, codes.rows, tops, _DIGIT_PRICE * noise / len(tops))
     # The bias takes back the mean effect of rounding the weights, and half a unit makes the shift round to nearest.
     biases = np.floor(bias * unit + (exact - weights) @ codes.rows.mean(axis=0) + unit / 2)
-    if not (np.abs(weights) @ tops.astype(np.float64) + np.abs(biases) < 2.0**62).all():
-        raise InfeasibleError("A neuron's sum needs over 63 bits. Standardise the inputs, or use fewer bits.")
+    if not (np.abs(weights) @ tops.astype(np.float64) + np.abs(biases) < 2.0**57).all():
+        raise InfeasibleError("A neuron's sum needs over 57 bits. Standardise the inputs, or use fewer bits.")
     return IntegerLayer(weights, biases.astype(np.int64), shifts)
 
 

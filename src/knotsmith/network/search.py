@@ -13,10 +13,11 @@ from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.format import Format
-from knotsmith.network.design import KEPT_ROWS, NetworkDesign, Scores
+from knotsmith.network.design import KEPT_ROWS, NetworkDesign
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.model import Curve, Model, TestSet, as_array, as_rows, forward, nrmse
 from knotsmith.network.quantize import encode, quantize
+from knotsmith.network.scores import Scores
 
 if TYPE_CHECKING:
     from torch import nn
