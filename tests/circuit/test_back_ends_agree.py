@@ -4,10 +4,9 @@ import subprocess
 
 import pytest
 
-from knotsmith import emit, tools
 from knotsmith.circuit.evaluate import tighten
-from knotsmith.circuit.pipeline import pipeline
 from knotsmith.emit.benches import sample_codes
+from knotsmith.hardware import Hardware
 
 CASES = [
     (0, None, 0),
@@ -22,14 +21,16 @@ CASES = [
 
 
 @pytest.fixture(params=CASES, ids=str)
-def circuit(request, random_circuit):
+def hardware(request, random_circuit):
     seed, formats, stages = request.param
     circuit, _ = random_circuit(seed, *([formats] if formats else []), size=120)
-    return pipeline(tighten(circuit) if len(circuit.inputs) == 1 else circuit, stages)
+    circuit = tighten(circuit) if len(circuit.inputs) == 1 else circuit
+    header = ["a \\", "verilator */"]
+    return Hardware("unit", circuit, header=header, stages=stages, test_codes=sample_codes(circuit, 150))
 
 
-def written(circuit, folder):
-    for name, text in emit.files(circuit, "unit", ["a \\", "verilator */"], sample_codes(circuit, 150)).items():
+def written(hardware, folder):
+    for name, text in hardware.files().items():
         (folder / name).write_text(text)
 
     def printed(line):
@@ -41,29 +42,31 @@ def written(circuit, folder):
 
 
 @pytest.mark.needs("iverilog", "verilator")
-def test_the_verilog_is_clean_and_passes_its_bench(circuit, tmp_path):
-    printed = written(circuit, tmp_path)
+def test_the_verilog_is_clean_and_passes_its_bench(hardware, tmp_path):
+    printed = written(hardware, tmp_path)
     assert printed("verilator --lint-only -Wall unit.v") == ""
     assert printed("iverilog -g2005 -o bench unit_tb.v unit.v") == ""
     assert printed("vvp bench").startswith("PASS")
 
 
 @pytest.mark.needs("ghdl")
-def test_the_vhdl_is_clean_and_passes_its_bench(circuit, tmp_path):
-    printed = written(circuit, tmp_path)
+def test_the_vhdl_is_clean_and_passes_its_bench(hardware, tmp_path):
+    printed = written(hardware, tmp_path)
     assert printed("ghdl -a --std=93 unit.vhd unit_tb.vhd") == ""
     (line,) = printed("ghdl --elab-run --std=93 unit_tb").splitlines()
     assert "PASS" in line
 
 
 @pytest.mark.needs("cc")
-def test_the_c_is_clean_and_passes_its_bench_with_no_undefined_behaviour(circuit, tmp_path):
-    printed = written(circuit, tmp_path)
+def test_the_c_is_clean_and_passes_its_bench_with_no_undefined_behaviour(hardware, tmp_path):
+    printed = written(hardware, tmp_path)
     assert printed("cc -std=c99 -Wall -Wextra -pedantic -fsanitize=undefined unit_tb.c unit.c -o bench") == ""
     assert printed("./bench").startswith("PASS")
 
 
 @pytest.mark.needs("verilator", "g++", "make")
 def test_verilator_agrees_too(random_circuit):
-    circuit = pipeline(random_circuit(7, size=300)[0], 3)
-    assert tools.verify(circuit, "unit", sample_codes(circuit, 300), simulators="verilator").ran == ("verilator",)
+    circuit = random_circuit(7, size=300)[0]
+    assert Hardware("unit", circuit, stages=3).verify(sample_codes(circuit, 300), simulators="verilator").ran == (
+        "verilator",
+    )

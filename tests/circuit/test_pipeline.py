@@ -8,7 +8,7 @@ import pytest
 from knotsmith import Format, InputError, tools
 from knotsmith.circuit import graph as g
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.diagram import diagram
+from knotsmith.circuit.drawing import draw
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.graph import Op
 from knotsmith.circuit.pipeline import pipeline
@@ -126,7 +126,7 @@ def test_a_damaged_graph_is_refused(interpolator, op, change):
 
 
 def test_the_diagram_groups_tables_and_rows_and_keeps_names_as_text(interpolator):
-    labels = [text.text for text in ET.fromstring(diagram(pipeline(interpolator, 1))).iter() if text.text]
+    labels = [text.text for text in ET.fromstring(draw(pipeline(interpolator, 1))).iter() if text.text]
     assert {"x", "y", "slope, <base>", "256 words of 24 bits", "7 conditional adders"} <= set(labels)
 
 
@@ -134,4 +134,4 @@ def test_the_diagram_groups_tables_and_rows_and_keeps_names_as_text(interpolator
 def test_any_graph_has_a_diagram(random_circuit, seed):
     x = g.port(Format(4))
     for circuit in (random_circuit(seed)[0], unit(x, g.constant(seed), Format(4)), unit(x, x, Format(4))):
-        assert "y" in [text.text for text in ET.fromstring(diagram(circuit)).iter()]
+        assert "y" in [text.text for text in ET.fromstring(draw(circuit)).iter()]

@@ -37,7 +37,7 @@ def test_a_learned_curve_compiles_and_simulates(command):
     design, x = ks.Design.load("build"), np.arange(-512, 512) / 64
     exact = np.clip(ks.load_run("run").curve("0:3")(x), -8, 8 - 1 / 64)
     assert np.abs(design(x) - exact).max() < 1 / 64
-    assert design.verify("icarus").exhaustive
+    assert design.verify(simulators="icarus").exhaustive
     assert "--activation" in command("compile", "run", *formats).error
 
 

@@ -77,7 +77,7 @@ def random_cases(count):
 def test_back_ends_agree_on_random_designs(formula, input, output, options):
     design = ks.compile(formula, input, output, effort="quick", **options)
     assert design.max_error_ulp < 1
-    assert design.verify(["icarus", "ghdl", "c"]).vectors == 1 << design.input.bits
+    assert design.verify(simulators=["icarus", "ghdl", "c"]).vectors == 1 << design.input.bits
 
 
 @pytest.mark.needs("iverilog", "verilator", "ghdl", "cc")

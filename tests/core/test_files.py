@@ -16,7 +16,7 @@ def test_a_new_set_replaces_its_owners_old_one_and_nothing_else(tmp_path):
     (tmp_path / "notes").write_text("mine")
     write_folder(tmp_path, {"a": "1", "old": "1"}, owner="first")
     write_folder(tmp_path, {"b": "1"}, owner="second")
-    write_folder(tmp_path, {"a": "2"}, owner="first")
+    write_folder(tmp_path, {"a": "2"}, owner="first", overwrite=True)
     assert contents(tmp_path) == {"notes": "mine", "a": "2", "b": "1"}
 
 
@@ -33,12 +33,12 @@ def test_a_users_file_or_edit_is_never_replaced_unasked(tmp_path, written_first)
     assert contents(tmp_path) == {"b": "2"}
 
 
-def test_a_lone_file_is_replaced_only_if_stamped(tmp_path):
-    write_file(tmp_path / "ours", f"# {STAMP}")
-    write_file(tmp_path / "ours", "new")
+def test_a_lone_file_is_replaced_unasked_only_by_the_same_bytes(tmp_path):
+    for _ in range(2):
+        write_file(tmp_path / "ours", STAMP)
     with pytest.raises(InputError, match="exists"):
-        write_file(tmp_path / "ours", "newer")
-    assert contents(tmp_path) == {"ours": "new"}
+        write_file(tmp_path / "ours", f"{STAMP}, later")
+    assert contents(tmp_path) == {"ours": STAMP}
 
 
 def test_a_full_disk_leaves_the_earlier_output_whole(tmp_path, monkeypatch):
@@ -46,14 +46,14 @@ def test_a_full_disk_leaves_the_earlier_output_whole(tmp_path, monkeypatch):
     write = Path.write_bytes
 
     def fill_up(path, data):
-        if path.name == "b":
+        if data == b"3":
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, data)
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
     for folder in (tmp_path, tmp_path / "new" / "deeper"):
         with pytest.raises(OSError, match="No space"):
-            write_folder(folder, {"a": "2", "b": "2"}, owner="unit")
+            write_folder(folder, {"a": "2", "b": "3"}, owner="unit", overwrite=True)
     assert contents(tmp_path) == {"a": "1", "b": "1"}
 
 
@@ -78,5 +78,5 @@ def test_a_manifest_cannot_point_outside_its_folder(tmp_path):
     (tmp_path / "victim").write_text("1")
     manifest = tmp_path / "out" / MANIFEST
     manifest.write_text(manifest.read_text().replace('"victim"', '"../victim"'))
-    write_folder(tmp_path / "out", {}, owner="unit")
+    write_folder(tmp_path / "out", {}, owner="unit", overwrite=True)
     assert (tmp_path / "victim").exists()

@@ -1,14 +1,14 @@
 import ctypes
-import re
 import subprocess
 
 import numpy as np
 import pytest
 
-from knotsmith import Format, InputError, emit, tools
+from knotsmith import Format
 from knotsmith.circuit import graph as g
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.pipeline import pipeline
+from knotsmith.emit.memories import memories
+from knotsmith.hardware import Hardware
 
 WORDS = [-5, 0, 7, 100, -128, 1, 1, 1]
 
@@ -23,58 +23,16 @@ def output(line, folder):
     return subprocess.run(line.split(), cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "tanh",
-        "expf",
-        "output",
-        "Signal",
-        "2fast",
-        "a b",
-        "*/",
-        "",
-        "a__b",
-        "end_",
-        "int8_t",
-        "y1",
-        "x",
-        "verilator_1",
-        7,
-    ],
-)
-def test_a_name_that_some_language_rejects_is_refused_with_one_that_works(name):
-    with pytest.raises(InputError, match="Try '") as error:
-        emit.files(rom(), name)
-    emit.check_name(re.search(r"Try '(.*)'", str(error.value))[1])
-
-
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [("gelu", "gelu"), ("tanh", "tanh_unit"), ("x*sin(x)", "x_sin_x"), ("1/x", "unit_1_x"), ("größe", "gro_e")],
-)
-def test_default_names(text, name):
-    assert emit.default_name(text) == name
-
-
-@pytest.mark.needs("cc")
-def test_every_function_of_the_common_c_headers_is_refused(tmp_path):
-    (tmp_path / "all.c").write_text("".join(f"#include <{h}.h>\n" for h in ("math", "stdio", "stdlib", "string")))
-    declared = set(re.findall(r"^extern [\w \*]*?\b([a-z]\w*) ?\(", output("cc -std=c99 -E all.c", tmp_path), re.M))
-    assert len(declared) > 150
-    assert [name for name in declared if emit.default_name(name) == name] == []
-
-
 @pytest.mark.needs("iverilog", "ghdl", "cc")
 @pytest.mark.parametrize("name", ["count", "line", "dut", "word", "vectors", "check", "code", "Word_Table", "bench"])
 def test_a_name_that_the_generated_code_also_uses_still_works(name):
-    assert tools.verify(pipeline(rom(), 1), name, simulators=["icarus", "ghdl", "c"])
+    assert Hardware(name, rom(), stages=1).verify(simulators=["icarus", "ghdl", "c"])
 
 
 @pytest.mark.needs("iverilog")
 @pytest.mark.parametrize(("task", "file"), [("readmemh", "unit.hex"), ("readmemb", "unit.memb")])
 def test_icarus_loads_the_memory_files(task, file, tmp_path):
-    (tmp_path / file).write_text(emit.files(rom(), "unit")[file])
+    (tmp_path / file).write_text(memories(rom(), "unit")[file])
     (tmp_path / "load.v").write_text(
         f'module load; reg signed [9:0] m [0:7]; integer i; initial begin ${task}("{file}", m);'
         'for (i = 0; i < 8; i = i + 1) $display("%0d", m[i]); end endmodule'
@@ -84,7 +42,7 @@ def test_icarus_loads_the_memory_files(task, file, tmp_path):
 
 
 def test_vendor_memory_files_hold_full_width_twos_complement():
-    files = emit.files(rom([-5, 100]), "unit")
+    files = memories(rom([-5, 100]), "unit")
     assert files["unit.coe"] == "memory_initialization_radix=16;\nmemory_initialization_vector=\n3fb,\n064;\n"
     assert "".join(files["unit.mif"].split()) == (
         "DEPTH=2;WIDTH=10;ADDRESS_RADIX=UNS;DATA_RADIX=HEX;CONTENTBEGIN0:3FB;1:064;END;"
@@ -95,15 +53,15 @@ def test_vendor_memory_files_hold_full_width_twos_complement():
 @pytest.mark.parametrize("stages", [0, 2])
 @pytest.mark.parametrize("words", [[3] * 4, np.arange(2048) ** 2 % 509 - 200], ids=["constant", "long"])
 def test_a_constant_and_a_long_table_are_clean_and_right(words, stages, tmp_path):
-    circuit = pipeline(rom(words), stages)
-    assert tools.verify(circuit, "unit", simulators=["icarus", "ghdl", "c"]).exhaustive
-    (tmp_path / "unit.v").write_text(emit.verilog(circuit, "unit"))
+    hardware = Hardware("unit", rom(words), stages=stages)
+    assert hardware.verify(simulators=["icarus", "ghdl", "c"]).exhaustive
+    (tmp_path / "unit.v").write_text(hardware.sources()["unit.v"])
     output("verilator --lint-only -Wall unit.v", tmp_path)
 
 
 @pytest.mark.needs("cc")
 def test_the_c_saturates_a_code_outside_the_format_instead_of_reading_past_its_table(tmp_path):
-    for name, text in emit.sources(rom([4, 5, 6, -7]), "unit").items():
+    for name, text in Hardware("unit", rom([4, 5, 6, -7])).sources().items():
         (tmp_path / name).write_text(text)
     output("cc -shared -fPIC -O2 unit.c -o unit.so", tmp_path)
     x, y = np.array([0, 3, 4, 255], dtype=np.uint8), np.zeros(4, dtype=np.int16)
@@ -113,7 +71,7 @@ def test_the_c_saturates_a_code_outside_the_format_instead_of_reading_past_its_t
 
 def test_header_lines_cannot_leave_their_comment():
     header = ["one\nendmodule", "ends \\", "??/", "synthesis translate_off", "é\x00"]
-    for text in emit.sources(rom(), "unit", header).values():
+    for text in Hardware("unit", rom(), header=header).sources().values():
         lines = text.splitlines()[:5]
         assert text.isascii()
         assert all(line[:2] in ("//", "--") and not line.endswith(("\\", "??/")) for line in lines)

@@ -161,7 +161,7 @@ def test_the_command_writes_what_python_gives(command):
     assert fields["entries"] == np.load("build/gelu_table.npy").tolist() == table.entries.tolist()
     assert sorted(fields["files"]) == sorted(map(str, Path("build").glob("gelu*")))
     formats = ["--input", "s16.12", "--output", "s16.12"]
-    assert "TFLite int16" in command("table", "gelu", "--runtime", "TFLite", *formats, "--out", "build").out
+    assert "TFLite int16" in command("table", "gelu", "--runtime", "TFLite", *formats, "--out", "build", "--force").out
     assert not Path("build/gelu_table.mlir").exists()
 
 

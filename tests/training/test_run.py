@@ -32,8 +32,8 @@ def test_a_saved_model_predicts_as_it_did_and_keeps_its_test_rows(houses, tmp_pa
     assert run.record["test_nrmse"] == pytest.approx(nrmse)
     outputs = model.to_torch()(torch.tensor(run.test_inputs)).detach().numpy()
     assert run.test_score(outputs) == pytest.approx(nrmse, rel=1e-4)
-    with pytest.raises(InputError, match="exists already"):
-        model.save(tmp_path / "run", x[300:], y[300:])
+    with pytest.raises(InputError, match="different result"):
+        model.save(tmp_path / "run", x[310:], y[310:])
 
 
 def test_a_run_keeps_a_bounded_number_of_rows():

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import trace
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.core.format import MAX_BITS, Format
-from knotsmith.core.stored import typed
 
 _ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
 _ARITY |= dict.fromkeys((Op.SLICE, Op.SHIFT, Op.NOT, Op.TABLE, Op.REGISTER), 1)
@@ -40,7 +40,7 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
 
 def from_fields(fields: Mapping[str, Any]) -> Circuit:
     """Raises ValueError, LookupError or TypeError for a graph that is not well formed: call it inside `reading`."""
-    ins, outs = (typed(tuple[Format, ...], fields[key]) for key in ("input_formats", "output_formats"))
+    ins, outs = (msgspec.convert(fields[key], tuple[Format, ...]) for key in ("input_formats", "output_formats"))
     nodes: dict[int, Node] = {}
     for index, entry in enumerate(fields["nodes"]):
         nodes[index] = node = _node(entry, nodes)

@@ -116,7 +116,7 @@ def compile(
     verification = design.verify() if verify else None
     synthesis = design.synthesize() if synthesize else None
     write(out, overwrite=force, verification=verification, synthesis=synthesis)
-    written = f"Wrote {out / design.name}.v, .vhd, .c and .h, test benches, and {out / 'report.html'}."
+    written = f"Wrote {out / design.name}.v, .vhd, .c and .h, test benches, and {design.report_in(out)}."
     checks = {
         "verification": None if verification is None else asdict(verification),
         "synthesis": synthesis and synthesis.fields(),

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 from knotsmith.cli.output import print_notes, show
 from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, repeating
-from knotsmith.core.files import write_folder
+from knotsmith.core.files import require_unused, write_folder
 from knotsmith.core.stored import to_json
-from knotsmith.training.outputs import require_unused
 from knotsmith.training.settings import STUDIED, Settings
 
 
@@ -64,7 +63,6 @@ def study(
     command = repeating(data, study, table, network, **options, test_fraction=test_fraction, out=out)
     fields = result.to_fields() | {"findings": findings(result), "command": command}
     contents = to_json("study", FORMAT_VERSION, fields), study_page(result, command)
-    require_unused(out, names, overwrite=force)  # Another study may have finished meanwhile.
     write_folder(out, dict(zip(names, contents, strict=True)), owner="study", overwrite=force)
     task = f"Task: {dataset.task} ({dataset.reason})."
     print_notes(dataset.notes)

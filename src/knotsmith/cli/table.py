@@ -91,7 +91,7 @@ def table(
         made.write(out, shape=shape, overwrite=force)
         files = [str(out / file) for file in made.files(shape)]
         ending = f"Wrote {', '.join(files)}."
-    show("\n".join([*made.summary(), ending]), made.fields() | {"files": files}, as_json=json)
+    show("\n".join([made.summary(), ending]), made.fields() | {"files": files}, as_json=json)
 
 
 def _read_format(side: str, text: str | None, dtype: str | None, scale: float | None, zero: int | None) -> "Format":

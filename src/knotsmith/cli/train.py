@@ -94,8 +94,8 @@ def train(
     json
         Print one JSON object.
     """
+    from knotsmith.core.files import require_unused
     from knotsmith.training.data.dataset import read_dataset
-    from knotsmith.training.outputs import require_unused
     from knotsmith.training.reporting.page import run_page, verdict
     from knotsmith.training.run import FILES
 

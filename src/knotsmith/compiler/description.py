@@ -10,7 +10,7 @@ import numpy as np
 from knotsmith import report
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.diagram import diagram
+from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.request import Request
 from knotsmith.core.format import Format
 from knotsmith.report import Facts, Picture, Section, Table
@@ -131,8 +131,11 @@ class Description:
             f"{self._worst()}. The output is {'' if self.monotone else 'not '}monotone."
         )
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         return "\n".join([self.verdict(), *self.caveats(), f"Architecture: {self.candidates[0]}.", self.reason])
+
+    def __str__(self) -> str:
+        return self.summary()
 
     def fields(self) -> dict[str, Any]:
         """The summary that `--json` prints and design.json starts with."""
@@ -178,7 +181,9 @@ class Description:
     def _repr_html_(self) -> str:
         return report.card(str(self), report.to_svg(self.plot()))
 
-    def page(self, circuit: Circuit, verification: Verification | None, synthesis: Synthesis | None) -> str:
+    def _page(
+        self, circuit: Circuit, command: str, verification: Verification | None, synthesis: Synthesis | None
+    ) -> str:
         best, unit = self.candidates[0], self.request.priced.unit
         headline: dict[str, object] = {
             "Worst error (ULP)": self._worst().split()[0],
@@ -201,7 +206,7 @@ class Description:
         sections = [
             Section("Function and error", [*self.caveats(), Picture(report.to_svg(self.plot()))]),
             Section("Checks", [Facts(checks)]),
-            Section("Circuit", [f"Architecture: {best}.", Picture(diagram(circuit))]),
+            Section("Circuit", [f"Architecture: {best}.", Picture(draw(circuit))]),
             Section("Candidates", [self.reason, Picture(self._trade_off()), rivals]),
         ]
         if len(self.boundaries) > 1:
@@ -210,7 +215,7 @@ class Description:
                 starts.tolist(), self.input.decode(starts).tolist(), [*np.diff(starts).tolist(), None], strict=True
             )
             sections.append(Section("Segments", [Table(("First code", "x", "Codes"), list(table))]))
-        return report.page(self.name, self.verdict(), sections, headline=headline, command=self.command)
+        return report.page(self.name, self.verdict(), sections, headline=headline, command=command)
 
     def _trade_off(self) -> str:
         with report.canvas(height=3) as (figure, (axes,)):

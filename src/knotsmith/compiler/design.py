@@ -3,28 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith import emit, tools
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.circuit.pipeline import pipeline
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.stored import reading, to_json, typed
+from knotsmith.core.files import StrPath
+from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.c import table_bytes
 from knotsmith.emit.memories import memories
+from knotsmith.hardware import Hardware, HardwareDesign, design_file
+from knotsmith.tools import Synthesis, Verification
 
 FORMAT_VERSION = 1
 
@@ -33,7 +32,7 @@ _MAX_LISTING_BITS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Design(description.Description):
+class Design(description.Description, HardwareDesign):
     """Made by `knotsmith.compile`, or by `Design.load`. `circuit` is the graph without registers."""
 
     circuit: Circuit = field(repr=False)
@@ -53,17 +52,19 @@ class Design(description.Description):
         return cls(target, request, errors, tuple(dict.fromkeys(entries)), boundaries, command, found[0].circuit)
 
     @cached_property
-    def pipelined(self) -> Circuit:
-        """The graph that is printed: with registers if there are stages."""
-        return pipeline(self.circuit, self.request.stages, block_ram=self.request.priced.has_block_ram)
+    def hardware(self) -> Hardware:
+        request = self.request
+        return Hardware(
+            self.name, self.circuit, header=self.header(), stages=request.stages, hard_blocks=request.device == "blocks"
+        )
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
         """The description, then what only the graph tells: the memory that the C takes, or the clock rate."""
-        lines = [super().__str__()]
+        lines = [super().summary()]
         if self.request.device == "cpu":
             lines.append(f"The C has {table_bytes(self.circuit):,} bytes of constant tables.")
         elif self.request.stages:
-            rate = 1000 / delay(self.pipelined)
+            rate = 1000 / delay(self.hardware.pipelined)
             lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
         return "\n".join(lines)
 
@@ -79,37 +80,18 @@ class Design(description.Description):
             real = self.input.decode(np.floor(real / self.input.scale + self.input.zero_point + 1e-9))
         return self.output.decode(self.evaluate(self.input.encode(real)))
 
-    def sources(self) -> dict[str, str]:
-        """The Verilog, VHDL and C, by file name."""
-        return emit.sources(self.pipelined, self.name, self.header())
+    def files(self) -> dict[str, str]:
+        """What `write` writes beside the report, memory files included."""
+        is_listed = self.architecture == "rom" and self.input.bits <= _MAX_LISTING_BITS
+        return super().files() | memories(self.hardware.pipelined, self.name) | (self._whole_rom() if is_listed else {})
 
-    def verify(self, simulators: str | Sequence[str] | None = None) -> tools.Verification:
-        """Run every code through each of Icarus, Verilator, GHDL and the C compiler that is installed."""
-        return tools.verify(self.pipelined, self.name, files=self.sources(), simulators=simulators)
-
-    def synthesize(self, **options: Any) -> tools.Synthesis:
-        """Cell counts from Yosys and the clock rate from nextpnr. Takes `families`, `hard_blocks` and `timing`."""
-        return tools.synthesize(
-            self.pipelined, self.name, **{"hard_blocks": self.request.device == "blocks", **options}
-        )
-
-    def write(
-        self,
-        folder: StrPath,
-        *,
-        overwrite: bool = False,
-        verification: tools.Verification | None = None,
-        synthesis: tools.Synthesis | None = None,
-    ) -> Path:
-        """Write sources, test benches, memory files, design.json and report.html: all of them, or none."""
-        files = emit.files(self.pipelined, self.name, self.header())
-        if self.architecture == "rom" and self.input.bits <= _MAX_LISTING_BITS:
-            files |= self._whole_rom()
+    def to_json(self) -> str:
         body = self.fields() | {"request": asdict(self.request), "errors": asdict(self.errors)}
         body |= {"boundaries": self.boundaries, "circuit": serial.to_fields(self.circuit)}
-        files["design.json"] = to_json("design", FORMAT_VERSION, body)
-        files["report.html"] = self.page(self.pipelined, verification, synthesis)
-        return write_folder(folder, files, owner=self.name, overwrite=overwrite)
+        return to_json("design", FORMAT_VERSION, body)
+
+    def page(self, command: str, verification: Verification | None, synthesis: Synthesis | None) -> str:
+        return self._page(self.circuit, command or self.command, verification, synthesis)
 
     def _whole_rom(self) -> dict[str, str]:
         """Memory files addressed by x itself, whatever reductions the circuit uses, and a listing in binary."""
@@ -128,11 +110,10 @@ class Design(description.Description):
         return memories(replace(self.circuit, outputs=(table,)), self.name) | {f"{self.name}_listing.txt": listing}
 
     @classmethod
-    def load(cls, path: StrPath) -> "Design":
-        """Open a design.json, or the folder that holds it."""
-        path = Path(path) / "design.json" if Path(path).is_dir() else path
-        with reading(path, "design", FORMAT_VERSION) as fields:
-            known = typed(description.Description, fields)
+    def load(cls, path: StrPath, name: str | None = None) -> "Design":
+        """Open a design.json, or the folder that holds it. `name` picks one of a folder's several designs."""
+        with reading(design_file(path, name), "design", FORMAT_VERSION) as fields:
+            known = msgspec.convert(fields, description.Description)
             design, request = cls(**vars(known), circuit=serial.from_fields(fields["circuit"])), known.request
             if (design.circuit.input_formats, design.circuit.output_formats) != ((request.input,), (request.output,)):
                 raise ValueError("the circuit's formats are not the design's")

@@ -19,8 +19,8 @@ from knotsmith.compiler.tabular import rom
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.format import Format
+from knotsmith.core.names import check_name, default_name
 from knotsmith.core.progress import progress
-from knotsmith.emit import default_name
 from knotsmith.functions import as_target
 from knotsmith.tools import synthesize
 
@@ -78,7 +78,7 @@ def compile(
     request = Request(
         input,
         Format.parse(output),
-        default_name(function.name) if name is None else name,
+        default_name(function.name) if name is None else check_name(name),
         domain,
         rounding,
         atol,

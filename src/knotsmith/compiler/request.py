@@ -11,7 +11,7 @@ from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
-from knotsmith.emit import check_name
+from knotsmith.core.names import check_identifier
 
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 24
 MAX_OUTPUT_BITS = 32
@@ -47,7 +47,7 @@ class Request:
             )
         if self.output.bits > MAX_OUTPUT_BITS:
             raise InputError(f"The output {self.output} has {self.output.bits} bits. Use at most {MAX_OUTPUT_BITS}.")
-        check_name(self.name)
+        check_identifier(self.name)
         require_choice("rounding", self.rounding, ROUNDINGS)
         require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *PLAIN])
         require_choice("device", self.device, DEVICES)

@@ -8,10 +8,22 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+import msgspec
+
 from knotsmith.core.errors import InputError
-from knotsmith.core.files import STAMP, StrPath
+from knotsmith.core.files import STAMP, Files, StrPath, digest, listed_digest
 
 Record = TypeVar("Record")
+
+_SIGNS_OF_DAMAGE = (
+    msgspec.DecodeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def to_json(kind: str, version: int, body: Mapping[str, Any]) -> str:
@@ -41,11 +53,30 @@ def reading(path: StrPath, kind: str, version: int) -> Iterator[dict[str, Any]]:
         yield fields
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(
             f"The saved {kind} {path} is cut short or damaged ({type(error).__name__}: {error}). "
             "Restore it from a copy, or save it again."
         ) from error
+
+
+def with_parts(body: Mapping[str, Any], parts: Files) -> dict[str, Any]:
+    """A body that holds the digests of the other files of its result, so that `read_part` can tell them."""
+    return {**body, "sha256": {name: digest(content) for name, content in parts.items()}}
+
+
+def read_part(path: Path, fields: Mapping[str, Any]) -> bytes:
+    """A file that belongs with the JSON file of these fields. Call it inside `reading`."""
+    way_out = "Restore the whole folder from a copy, or save it again."
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} is missing or cannot be read: {error.strerror}. {way_out}") from error
+    # Version 0.1 kept digests only in the folder's manifest.
+    expected = fields["sha256"][path.name] if "sha256" in fields else listed_digest(path)
+    if expected not in (None, digest(data)):
+        raise InputError(f"{path} is cut short, damaged or from another {fields['kind']}. {way_out}")
+    return data
 
 
 def typed(kind: type[Record], value: Any, name: str = "a field") -> Record:

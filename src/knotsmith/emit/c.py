@@ -9,8 +9,8 @@ import numpy as np
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op, width_of
 from knotsmith.core.arrays import Ints
+from knotsmith.core.comments import comment
 from knotsmith.core.format import Format
-from knotsmith.emit.names import comment
 from knotsmith.emit.netlist import INFIX, Netlist, describe, indented, words_of
 from knotsmith.emit.templates import render
 

@@ -13,8 +13,9 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Block, Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.core.arrays import Ints
+from knotsmith.core.comments import comment
 from knotsmith.core.format import Format
-from knotsmith.emit.names import Namer, comment
+from knotsmith.core.names import Namer
 
 _NO_BLOCK = Block(1 << 62, "")
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
-from knotsmith.emit.names import comment
+from knotsmith.core.comments import comment
 from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, wrapped
 from knotsmith.emit.verilog_table import literal, lookup
 

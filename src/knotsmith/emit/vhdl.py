@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
-from knotsmith.emit.names import comment
+from knotsmith.core.comments import comment
 from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, spans, words_of, wrapped
 
 _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
+from knotsmith.core.comments import comment
 from knotsmith.emit.c import c_array, c_function, c_unit, code_type, interface, storage_type, working_bits
-from knotsmith.emit.names import comment
 from knotsmith.emit.templates import render
 from knotsmith.network.c_tables import Kind, Tables, column_bytes, tables_of
 from knotsmith.network.integer import IntegerNetwork

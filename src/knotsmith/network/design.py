@@ -2,27 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith import emit, report, tools
+from knotsmith import report, tools
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.pipeline import MAX_STAGES, pipeline
+from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler.cost import DEVICES, parts_of
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError, require_integer
-from knotsmith.core.files import StrPath, write_folder
+from knotsmith.core.files import StrPath
 from knotsmith.core.format import Format
-from knotsmith.core.progress import progress
+from knotsmith.core.names import check_identifier
 from knotsmith.core.stored import reading, to_json, typed
-from knotsmith.emit.benches import bench_files, sample_codes
+from knotsmith.emit.benches import sample_codes
 from knotsmith.emit.netlist import offsets
-from knotsmith.emit.vhdl import vhdl
+from knotsmith.hardware import Hardware, HardwareDesign, design_file
 from knotsmith.network.c import c_files
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.page import curves, network_page
@@ -35,7 +34,7 @@ KEPT_ROWS = 256  # real inputs for the test benches; as many extreme and random 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkDesign:
+class NetworkDesign(HardwareDesign):
     name: str
     network: IntegerNetwork
     bits: int | None  # None for a network that was trained in integers
@@ -62,7 +61,7 @@ class NetworkDesign:
         examples = encode(network.input_formats, rows[:KEPT_ROWS])
         stages = require_integer("stages", stages, 0, MAX_STAGES)
         scores = scores or Scores(0)
-        return cls(emit.check_name(name), network, None, stages, input_names, output_names, scores, {}, examples)
+        return cls(check_identifier(name), network, None, stages, input_names, output_names, scores, {}, examples)
 
     @property
     def input_formats(self) -> tuple[Format, ...]:
@@ -78,17 +77,13 @@ class NetworkDesign:
 
     @cached_property
     def circuit(self) -> Circuit:
-        return pipeline(self._combinational, self.stages) if self.stages else self._combinational
-
-    @cached_property
-    def _combinational(self) -> Circuit:
         return self.network.named_circuit(self.input_names, self.output_names)
 
     @cached_property
     def estimates(self) -> dict[str, float]:
         """For an iCE40 HX, without any outside tool. `synthesize` measures the same things."""
-        area = DEVICES["lut4"].cost(parts_of(self._combinational, DEVICES["lut4"]))
-        period = delay(self.circuit)
+        area = DEVICES["lut4"].cost(parts_of(self.circuit, DEVICES["lut4"]))
+        period = delay(self.hardware.pipelined)
         return {"lut4": round(area), "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
 
     def __repr__(self) -> str:
@@ -143,16 +138,23 @@ class NetworkDesign:
             )
         return array
 
-    def sources(self) -> dict[str, str]:
-        """NAME.v, NAME.vhd, NAME.c and NAME.h."""
+    @cached_property
+    def hardware(self) -> Hardware:
         name, header = self.name, [self.summary, str(self.scores)]
         layout = [*header, "A code stands for scale * (code - zero point)."]
         for port, entries in self._ports().items():
             for entry in entries:
                 start, form = entry["low_bit"], entry["format"]
                 layout.append(f"{port}[{start + entry['bits'] - 1}:{start}] {form}: {entry['name']}")
-        hdl = {f"{name}.v": emit.verilog(self.circuit, name, layout), f"{name}.vhd": vhdl(self.circuit, name, layout)}
-        return hdl | c_files(self.network, name, header, self.input_names, self.output_names)
+        return Hardware(
+            name,
+            self.circuit,
+            header=layout,
+            stages=self.stages,
+            families=["ice40"],  # since each family takes minutes
+            test_codes=self.test_codes(),
+            c_files=partial(c_files, self.network, name, header, self.input_names, self.output_names),
+        )
 
     def _ports(self) -> dict[str, list[dict[str, Any]]]:
         sides = {"x": (self.input_names, self.input_formats), "y": (self.output_names, self.output_formats)}
@@ -183,40 +185,17 @@ class NetworkDesign:
         """Real rows, then extreme and random ones."""
         return np.vstack([self.examples, sample_codes(self.circuit, KEPT_ROWS)])
 
-    def write(
-        self,
-        folder: StrPath,
-        *,
-        overwrite: bool = False,
-        command: str = "",
-        verification: tools.Verification | None = None,
-        synthesis: tools.Synthesis | None = None,
-    ) -> Path:
-        """Sources, test benches, design.json and report.html, which shows `verification` and `synthesis` if given."""
-        with progress(f"Building {self.name}'s circuit"):
-            body = self.fields() | {"network": self.network.to_fields(), "examples": self.examples.tolist()}
-            files = self.sources() | bench_files(self.circuit, self.name, self.test_codes())
-            files["design.json"] = to_json("network", FORMAT_VERSION, body)
-            files["report.html"] = network_page(self, command, verification, synthesis)
-        return write_folder(folder, files, owner=self.name, overwrite=overwrite)
+    def to_json(self) -> str:
+        body = self.fields() | {"network": self.network.to_fields(), "examples": self.examples.tolist()}
+        return to_json("network", FORMAT_VERSION, body)
 
-    def verify(
-        self, codes: ArrayLike | None = None, *, simulators: str | Sequence[str] | None = None
-    ) -> tools.Verification:
-        """Run `codes`, or else `test_codes()`, through whichever simulators and C compiler are installed."""
-        rows = self.test_codes() if codes is None else np.atleast_2d(codes)
-        self.evaluate(rows)  # refuses what are not codes
-        return tools.verify(self.circuit, self.name, rows.astype(np.int64), files=self.sources(), simulators=simulators)
-
-    def synthesize(self, **options: Any) -> tools.Synthesis:
-        """Takes the options of `tools.synthesize`. Only iCE40 by default, since each family takes minutes."""
-        options.setdefault("families", "ice40")
-        return tools.synthesize(self.circuit, self.name, **options)
+    def page(self, command: str, verification: tools.Verification | None, synthesis: tools.Synthesis | None) -> str:
+        return network_page(self, command, verification, synthesis)
 
     @classmethod
-    def load(cls, path: StrPath) -> "NetworkDesign":
-        """Open a design.json, or the folder that holds one."""
-        with reading(Path(path, "design.json") if Path(path).is_dir() else path, "network", FORMAT_VERSION) as fields:
+    def load(cls, path: StrPath, name: str | None = None) -> "NetworkDesign":
+        """Open a design.json, or the folder that holds it. `name` picks one of a folder's several designs."""
+        with reading(design_file(path, name), "network", FORMAT_VERSION) as fields:
             ins, outs = formats_of(fields["inputs"]), formats_of(fields["outputs"])
             if fields["format_version"] == 1:
                 network = IntegerNetwork(*from_version_1(ins, fields["layers"], outs))
@@ -225,7 +204,7 @@ class NetworkDesign:
             if (network.input_formats, network.output_formats) != (ins, outs):
                 raise ValueError("the ports do not match the network")
             design = cls(
-                emit.check_name(fields["name"]),
+                check_identifier(fields["name"]),
                 network,
                 None if fields["bits"] is None else typed(int, fields["bits"], "bits"),
                 require_integer("stages", fields["stages"], 0, MAX_STAGES),

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knotsmith import compiler, emit
+from knotsmith import compiler
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.format import Format
+from knotsmith.core.names import check_name
 from knotsmith.network.design import KEPT_ROWS, NetworkDesign
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.model import Curve, Model, TestSet, as_array, as_rows, forward, nrmse
@@ -69,7 +70,7 @@ def compile_model(
     name: str = "network",
 ) -> NetworkDesign:
     """As `compile_network`, for a network that is already in arrays. It needs no PyTorch."""
-    emit.check_name(name)
+    check_name(name)
     stages = require_integer("stages", stages, 0, MAX_STAGES)
     default = DEFAULT_BITS if max_loss is None else MAX_SEARCH_BITS
     most = require_integer("bits", default if bits is None else bits, MIN_BITS, MAX_BITS)

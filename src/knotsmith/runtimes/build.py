@@ -6,8 +6,8 @@ from knotsmith.accuracy.domain import read_domain
 from knotsmith.accuracy.reference import NEAREST, Reference
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
+from knotsmith.core.names import check_name, default_name
 from knotsmith.core.progress import progress
-from knotsmith.emit import default_name
 from knotsmith.functions import as_target
 from knotsmith.runtimes.interpolation import best_entries
 from knotsmith.runtimes.lookup import Lookup
@@ -43,7 +43,7 @@ def runtime_table(
             entries = best_entries(reference.clipped(), rounded=not lookup.is_wide, advance=advance)
     else:
         entries = np.roll(_nearest(reference), lookup.rotation)
-    name = default_name(function.name).removesuffix("_unit") if name is None else name
+    name = default_name(function.name, "_table") if name is None else check_name(name, "_table")
     return RuntimeTable(function.name, name, lookup, entries, _measure(lookup, entries, reference))
 
 

@@ -1,21 +1,21 @@
 """A finished table: its entries, its measured error and its files."""
 
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knotsmith.core.arrays import Floats
+from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.stored import reading, to_json, typed
-from knotsmith.emit import default_name
-from knotsmith.emit.names import comment
+from knotsmith.core.names import check_identifier
+from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.templates import render
 from knotsmith.runtimes.interpolation import LEAST, MOST
 from knotsmith.runtimes.lookup import Lookup
@@ -47,12 +47,7 @@ class RuntimeTable:
     errors: Errors
 
     def __post_init__(self) -> None:
-        # Every emitted name adds a suffix, so reserved words such as tanh are safe.
-        if not re.fullmatch(r"[A-Za-z]\w{0,55}", self.name if isinstance(self.name, str) else "", re.ASCII):
-            raise InputError(
-                f"The name {self.name!r} must be a letter, then up to 55 letters, digits and underscores. "
-                f"Try {default_name(str(self.name))!r}."
-            )
+        check_identifier(self.name)
         entries = self.entries.astype(self.lookup.dtype)
         rises = np.diff(self.entries)
         if not np.array_equal(entries, self.entries) or entries.shape != (self.lookup.size,):
@@ -74,7 +69,13 @@ class RuntimeTable:
         """Real values in and out. Inputs saturate, and round to the nearest code."""
         return self.lookup.result.decode(self.evaluate(self.lookup.input.encode(x)))
 
-    def summary(self) -> list[str]:
+    def summary(self) -> str:
+        return "\n".join(self.header())
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def header(self) -> list[str]:
         """The opening comment of each source file."""
         errors, lookup = self.errors, self.lookup
         unchecked = (1 << lookup.input.bits) - errors.checked
@@ -102,6 +103,9 @@ class RuntimeTable:
             "entries": self.entries.tolist(),
         }
 
+    def to_json(self) -> str:
+        return to_json(_KIND, FORMAT_VERSION, self.fields())
+
     def to_c(self) -> str:
         """A header that stands alone: the array `NAME_table`, and the runtime's lookup as `NAME_lookup`."""
         return self._render("table.h")
@@ -116,7 +120,7 @@ class RuntimeTable:
     def _render(self, template: str, **extra: object) -> str:
         words = [f"{entry:{6 if self.lookup.interpolates else 4}d}" for entry in self.entries.tolist()]
         rows = ",\n".join("    " + ", ".join(words[start : start + 8]) for start in range(0, len(words), 8))
-        header = [comment("//", line) for line in self.summary()]
+        header = [comment("//", line) for line in self.header()]
         fields = {"header": header, "name": self.name, "lookup": self.lookup, "rows": rows, **extra}
         return render(template, fields, "knotsmith.runtimes")
 
@@ -125,7 +129,7 @@ class RuntimeTable:
         array = io.BytesIO()
         np.save(array, self.entries)
         files: dict[str, str | bytes] = {"h": self.to_c(), "npy": array.getvalue()}
-        files["json"] = to_json(_KIND, FORMAT_VERSION, self.fields())
+        files["json"] = self.to_json()
         if self.lookup.runtime == "tosa" or shape is not None:
             files["mlir"] = self.to_mlir(shape)
         return {f"{self.name}_table.{suffix}": content for suffix, content in files.items()}
@@ -138,8 +142,9 @@ class RuntimeTable:
     def load(cls, path: StrPath) -> "RuntimeTable":
         """Open a `NAME_table.json`."""
         with reading(path, _KIND, FORMAT_VERSION) as fields:
-            target, entries = typed(str, fields["target"]), np.array(typed(list[int], fields["entries"], "an entry"))
-            return cls(target, fields["name"], typed(Lookup, fields), entries, typed(Errors, fields))
+            target, entries = msgspec.convert([fields["target"], fields["entries"]], tuple[str, list[int]])
+            lookup = msgspec.convert(fields, Lookup, strict=False)  # `rescale` is saved as it was given, perhaps as 1
+            return cls(target, fields["name"], lookup, np.array(entries), msgspec.convert(fields, Errors))
 
     def __repr__(self) -> str:
-        return f"<RuntimeTable {self.summary()[0]}>"
+        return f"<RuntimeTable {self.header()[0]}>"

@@ -9,7 +9,6 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, ToolError, VerificationError, require_choice
 from knotsmith.core.progress import progress
-from knotsmith.emit import sources
 from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
 from knotsmith.tools.programs import attempt, failure, find, run, scratch
 
@@ -83,14 +82,14 @@ class Verification:
 def verify(
     circuit: Circuit,
     name: str,
+    sources: Mapping[str, str],
     codes: Ints | None = None,
     *,
-    files: Mapping[str, str] | None = None,
     simulators: str | Sequence[str] | None = None,
 ) -> Verification:
     """Run `codes` (rows, inputs) through each simulator; by default every code of a lone input, else a sample.
 
-    `files` replaces the printed sources. A simulator that is asked for by name must be installed.
+    A simulator that is asked for by name must be installed.
     """
     wanted = list(SIMULATORS if simulators is None else [simulators] if isinstance(simulators, str) else simulators)
     for simulator in wanted:
@@ -109,7 +108,7 @@ def verify(
     if not len(codes):
         raise InputError("There are no inputs to verify on. Give at least one row of codes.")
     starts = range(0, len(codes) if programs else 0, _BATCH)
-    texts = {**(files or sources(circuit, name)), **benches(circuit, name)}
+    texts = {**sources, **benches(circuit, name)}
     with scratch(texts) as folder, progress("Simulating", len(programs) * (1 + len(starts))) as advance:
         commands = {}
         for simulator, path in programs.items():

@@ -15,11 +15,10 @@ from safetensors import SafetensorError
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.stored import reading, to_json, typed
+from knotsmith.core.stored import read_part, reading, to_json, typed, with_parts
 from knotsmith.fitting import Fit
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.network import Layer, Perceptron
-from knotsmith.training.outputs import require_unused
 from knotsmith.training.settings import BASES, STANDARD
 
 FORMAT_VERSION = 1
@@ -65,7 +64,10 @@ class Run:
         return Fit.of(self.network.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
 
     def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
-        require_unused(folder, FILES, overwrite=overwrite)
+        return write_folder(folder, self.files(report), owner="run", overwrite=overwrite)
+
+    def files(self, report: str | None = None) -> dict[str, str | bytes]:
+        """What `save` writes, by file name."""
         body = {
             "activation": self.network.activation,
             "widths": self.network.widths,
@@ -81,9 +83,9 @@ class Run:
             if array is not None
         }
         rows = {"calibration": self.calibration, "test_inputs": self.test_inputs, "test_targets": self.test_targets}
-        contents = (to_json("run", FORMAT_VERSION, body), _packed(tensors), _packed(rows), report)
-        files = {name: content for name, content in zip(FILES, contents, strict=True) if content}
-        return write_folder(folder, files, owner="run", overwrite=overwrite)
+        parts = {"model.safetensors": _packed(tensors), "rows.safetensors": _packed(rows)}
+        files: dict[str, str | bytes] = {"run.json": to_json("run", FORMAT_VERSION, with_parts(body, parts)), **parts}
+        return files | ({"report.html": report} if report else {})
 
 
 def kept_rows(limit: int, inputs: int) -> int:
@@ -102,7 +104,7 @@ def load_run(folder: StrPath) -> Run:
         raise InputError(f"{folder} is not a run: it has no run.json. Give the --out folder of `knotsmith train`.")
     with reading(folder / "run.json", "run", FORMAT_VERSION) as fields:
         require_choice("activation", fields["activation"], BASES + STANDARD)
-        tensors, rows = _unpacked(folder / "model.safetensors"), _unpacked(folder / "rows.safetensors")
+        tensors, rows = (_unpacked(folder / f"{part}.safetensors", fields) for part in ("model", "rows"))
         count = len(fields["widths"]) - 1
         layers = []
         for number in range(count):
@@ -139,8 +141,8 @@ def _packed(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
-def _unpacked(path: Path) -> dict[str, NDArray[Any]]:
+def _unpacked(path: Path, fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     try:
-        return safetensors.numpy.load(path.read_bytes())
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing, cut short or damaged. Restore it from a copy, or train again.") from error
+        return safetensors.numpy.load(read_part(path, fields))
+    except SafetensorError as error:
+        raise InputError(f"{path} is cut short or damaged. Restore it from a copy, or train again.") from error

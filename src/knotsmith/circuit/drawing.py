@@ -39,7 +39,7 @@ class _Block:
         return _BOX if self.title else _LANE
 
 
-def diagram(circuit: Circuit) -> str:
+def draw(circuit: Circuit) -> str:
     """Data flows downward. Meant for a function unit: a network has too many blocks to read."""
     rows = _rows(_blocks(circuit.without_registers()))
     width = max(_PAGE, *(_span(row) + 2 * _GAP for row in rows))
