@@ -13,8 +13,8 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.compiler import decision_diagram
 from knotsmith.compiler.cost import DEVICES
-from knotsmith.compiler.minimax import deepest
 from knotsmith.compiler.operand import Operand, roundest
+from knotsmith.compiler.polynomial.real_fit import deepest
 from knotsmith.compiler.reductions import reductions_of
 from knotsmith.compiler.search import ARCHITECTURES, PLAIN
 from knotsmith.functions import as_target

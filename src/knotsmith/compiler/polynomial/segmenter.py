@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knotsmith.compiler.minimax import MAX_DEGREE, deepest
+from knotsmith.compiler.polynomial.real_fit import MAX_DEGREE, deepest
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.jit import compiled
 

@@ -5,88 +5,32 @@ import numpy as np
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.jit import compiled
 from knotsmith.core.piecewise import shifted
+from knotsmith.core.remez import remez
 
 # How a segment meets the next: with a jump, at the band's centre, or wherever it happens to end.
 JUMP, CENTRED, FREE = range(3)
 
 
 @compiled
-def _eliminate(system: Floats, size: int) -> None:
-    """Solve in place, leaving the solution in column `size`."""
-    for k in range(size):
-        pivot = k
-        for row in range(k + 1, size):
-            if abs(system[row, k]) > abs(system[pivot, k]):
-                pivot = row
-        for column in range(size + 1):
-            system[k, column], system[pivot, column] = system[pivot, column], system[k, column]
-        for column in range(size, k - 1, -1):
-            system[k, column] /= system[k, k]
-        for row in range(size):
-            if row != k:
-                for column in range(size, k - 1, -1):
-                    system[row, column] -= system[row, k] * system[k, column]
-
-
-@compiled
-def _fits(
-    x: Floats, y: Floats, width: Floats, start: float, finish: float, row: Floats, system: Floats, reference: Ints
-) -> bool:
+def _fits(x: Floats, y: Floats, width: Floats, start: float, finish: float, row: Floats) -> bool:
     """Whether a polynomial stays within `width` of y, with `start` and `finish` as end values unless they are NaN.
 
     If so it is left in `row`, in powers of the share of the way along.
     """
-    first, last = int(start == start), len(x) - 1 - int(finish == finish)
-    pins = first + len(x) - 1 - last
-    terms = min(len(row), len(x))
-    free = terms - pins
-    count = min(free + 1, last - first + 1)  # One short of free + 1 means plain interpolation.
-    span = x[-1] - x[0] if len(x) > 1 else 1.0
-    for k in range(count):
-        reference[k] = first + (k * (last - first)) // max(count - 1, 1)
-    for _ in range(60):
-        size = count + pins
-        for k in range(size):
-            i = reference[k] if k < count else (0 if k == count and first else len(x) - 1)
-            power = 1.0
-            for j in range(terms):
-                system[k, j] = power
-                power *= (x[i] - x[0]) / span
-            system[k, terms] = (1 - 2 * (k % 2)) * width[i] if k < count else 0.0
-            system[k, size] = (start if k == count and first else y[i]) - y[0]
-        _eliminate(system, size)
-        level = system[terms, size] if size > terms else 0.0
-        if not abs(level) <= 1:
-            return False
-        worst, place = 0.0, first
-        for i in range(first, last + 1):
-            t, value = (x[i] - x[0]) / span, 0.0
-            for j in range(terms - 1, -1, -1):
-                value = value * t + system[j, size]
-            error = (y[i] - y[0] - value) / width[i]
-            if abs(error) > abs(worst):
-                worst, place = error, i
-        if abs(worst) <= 1 or size == terms:
-            for j in range(len(row)):
-                row[j] = system[j, size] if j < terms else 0.0
-            row[0] += y[0]
-            return True
-        # Swap the worst point in so that the signs still alternate.
-        k = 0
-        while k < count and reference[k] < place:
-            k += 1
-        agrees = (worst > 0) == ((level >= 0) == (k % 2 == 0))  # with the sign at reference k
-        if k == 0 and not agrees:
-            for j in range(count - 1, 0, -1):
-                reference[j] = reference[j - 1]
-        elif k == count and agrees:
-            for j in range(count - 1):
-                reference[j] = reference[j + 1]
-            k -= 1
-        elif not agrees:
-            k -= 1
-        reference[k] = place
-    return False
+    # Measured from the first point and in units of its width, the numbers are modest at any offset and scale.
+    base, per_unit, per_span = y[0], 1 / width[0], 1 / (x[-1] - x[0])
+    t, floor, ceiling, weight = np.empty(len(x)), np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
+    for i in range(len(x)):
+        t[i], weight[i] = (x[i] - x[0]) * per_span, width[i] * per_unit
+        floor[i], ceiling[i] = (y[i] - base - width[i]) * per_unit, (y[i] - base + width[i]) * per_unit
+    found = np.empty(min(len(row), len(x)))
+    pins = (start - base) * per_unit, (finish - base) * per_unit
+    if not remez(t, floor, ceiling, weight, pins, 0.0, 0.0, found)[0] >= 0:
+        return False
+    for j in range(len(row)):
+        row[j] = found[j] / per_unit if j < len(found) else 0.0
+    row[0] += base
+    return True
 
 
 @compiled
@@ -95,15 +39,12 @@ def _jumps(x: Floats, y: Floats, width: Floats, i: int) -> bool:
 
 
 @compiled
-def trace_polynomials(
-    x: Floats, y: Floats, width: Floats, meeting: int, walled: bool, rows: Floats, ends: Ints, system: Floats
-) -> int:
+def trace_polynomials(x: Floats, y: Floats, width: Floats, meeting: int, walled: bool, rows: Floats, ends: Ints) -> int:
     """Fill `rows`, and `ends` with each segment's first and last point; one too many if they run out.
 
     In a walled band neighbours share a point, so that nothing between two points is left unchecked.
     """
-    reference = np.empty(len(system), np.int64)
-    first = count = cliff = 0
+    first = count = cliff = 0  # `cliff` is the next point that no segment may reach: one past a jump, or the end.
     start, guess = np.nan, 8
     while count < len(rows):
         while cliff <= first or (cliff < len(x) and not (meeting == JUMP and walled and _jumps(x, y, width, cliff))):
@@ -115,7 +56,7 @@ def trace_polynomials(
         while bad - good > 1:  # Gallop from the last segment's length, then bisect.
             finish = y[last] if meeting == CENTRED and last < len(x) - 1 else np.nan
             part = slice(first, last + 1)
-            if _fits(x[part], y[part], width[part], start, finish, rows[count], system, reference):
+            if _fits(x[part], y[part], width[part], start, finish, rows[count]):
                 good, last = last, min(last + stride, (last + bad + 1) // 2, bad - 1)
             else:
                 bad, last = last, max(last - stride, (good + last) // 2, good + 1)

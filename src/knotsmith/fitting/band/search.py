@@ -92,6 +92,6 @@ class Band:
         # A cubic's error has one sign at both ends, so cubics meet best at the band's edge; parabolas do not.
         for meeting in (CENTRED, FREE) if self.continuous else (JUMP,):
             rows, ends = np.empty((best[0] - 1, self.degree + 1)), np.empty((best[0] - 1, 2), np.int64)
-            count = trace_polynomials(x, y, width, meeting, self.walled, rows, ends, np.empty((6, 7)))
+            count = trace_polynomials(x, y, width, meeting, self.walled, rows, ends)
             best = min(best, (count, (rows[:count], ends[:count])), key=lambda traced: traced[0])
         return best
