@@ -62,3 +62,15 @@ def test_someone_else_s_file_is_kept(command):
     Path("mine.c").write_text("int mine;")
     assert "--force" in command(*SIGMOID, "--atol", 0.1, "--out", "mine.c").error
     assert Path("mine.c").read_text() == "int mine;"
+
+
+def test_two_columns_are_named_as_x_and_y(command):
+    Path("data.csv").write_text("volts,kelvin\n1,270\n2,280\n3,310\n")
+    result = command("fit", "data.csv", "--atol", 0.1, "--interpolation", "monotone-cubic")
+    assert "x is the column 'volts' and y is 'kelvin'" in result.err
+    assert "joined by a monotone cubic" in result.out
+
+
+def test_repeated_rows_that_disagree_are_named_as_in_the_file(command):
+    Path("data.csv").write_text("x,y\n2,10\n0,0\n2,10\n4,20\n2,90\n")
+    assert "rows 2, 4, 6 of data.csv" in command("fit", "data.csv", "--columns", "x", "y", "--atol", 1).error

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -219,3 +221,33 @@ def test_a_count_is_met_even_where_fewer_would_do(objective):
     curve = ks.fit("relu", (-1, 3), segments=7, objective=objective)
     assert len(curve) == 7
     assert curve.max_error < 1e-15
+
+
+@pytest.mark.parametrize(
+    ("formula", "domain", "complaint", "most"),
+    [
+        ("exp(x)", (-700, 300), "is below 1e-290", 1e-290),
+        ("exp(-x*x)", (-40, 3), "is below 1e-290", 1e-290),
+        ("x*exp(x)", (-1, 300), "x = 0, where", 1e-3),
+        ("relu(x)*exp(x)", (-1, 100), "is 0", 1e-3),
+        ("sigmoid", (-np.inf, 5), "x = -inf, where", 1e-6),
+    ],
+)
+def test_the_floor_that_is_suggested_for_an_rtol_works_and_is_modest(formula, domain, complaint, most):
+    with pytest.raises(ks.InfeasibleError, match=complaint) as refusal:
+        ks.fit(formula, domain, rtol=0.1)
+    atol = float(re.search(r"atol=([\d.e+-]*\d)", str(refusal.value))[1])
+    assert atol <= most
+    assert ks.fit(formula, domain, rtol=0.1, atol=atol).proved
+
+
+@pytest.mark.parametrize(
+    ("formula", "domain", "starts"),
+    [
+        ("floor(log2(x))", (1, 255), 2.0 ** np.arange(8)),
+        ("floor(log(x)/log(3))", (1.5, 100), [1.5, 3, 9, 27, 81]),
+        ("sin(pi*x) >= 0", (0.5, 3.5), [0.5, 1, 2, 3]),
+    ],
+)
+def test_a_switch_that_falls_exactly_on_a_float_is_fitted(formula, domain, starts):
+    assert ks.fit(formula, domain, atol=0.1, degree=0).breakpoints[:-1] == pytest.approx(starts, rel=1e-14)

@@ -17,8 +17,10 @@ X = np.array([-np.inf, -1e300, -2.5, -1, 0, 1e-310, 0.5, 1, 3, 800, np.inf, np.n
 LEAVES = ["x"] * 9 + ["0", "1", "2", "-3", "0.5", "pi", "e", "1e-300", "9e307", "1048576"]
 SHAPES = [f"({{}} {op} {{}})" for op in ("+", "-", "*", "/", "**", "<", ">=")] * 8
 SHAPES += ["min({}, {})", "max({}, {}, {})", "where({} > {}, {}, {})", "({} if {} < 1 < {} else {})", "log({}, {})"] * 3
-SHAPES += [f"{name}({{}})" for name in FUNCTIONS]
-SHAPES += [f"{name}({{}}, {word}={{}})" for name, entry in FUNCTIONS.items() for word in entry.defaults]
+SHAPES += [
+    f"{name}({{}})" for name, entry in FUNCTIONS.items() if name != "clamp" and None not in entry.defaults.values()
+]
+SHAPES += [f"{name}({{}}{''.join(f', {word}={{}}' for word in entry.defaults)})" for name, entry in FUNCTIONS.items()]
 TOKENS = [*"x012e.,+-*/^()<>=[]:'_j \0\n²π\ud800", "sin(", "where(", "min(", " if ", " else ", "gain=", "np.", "**"]
 
 

@@ -20,8 +20,9 @@ def verdict(text, curve, domain, **tolerance):
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_a_taylor_model_encloses_its_function(name):
     oracles = {"logistic": lambda u: 1 / (1 + mp.exp(-u)), "log1pexp": lambda u: mp.log(1 + mp.exp(u))}
+    oracles["log2"] = lambda u: mp.log(u, 2)
     oracle = oracles.get(name) or getattr(mp, name)
-    for shift in {"acosh": [1.5], "log": [0.25], "sqrt": [0.25]}.get(name, [-0.875, 0.25]):
+    for shift in [1.5] if name in ("acosh", "log2", "log10") else [0.25] if name in ("log", "sqrt") else [-0.875, 0.25]:
         model = arb_poly(taylor_model(as_target(f"{name}(x*x + {shift})").program, 0.375, 0.5, 5))
         for x in np.linspace(0.375, 0.5, 9):
             with mp.workprec(200):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
+from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Interpolation, Word, read_target
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import write_file
 
@@ -32,6 +32,7 @@ def fit(
     activation: Activation = None,
     columns: Columns = None,
     decimal: Decimal = None,
+    interpolation: Interpolation = None,
     out: Path | None = None,
     name: str | None = None,
     c_type: Literal["double", "float"] = "double",
@@ -67,7 +68,7 @@ def fit(
         raise InputError(f"A sweep saves one table, and {out} is not a .csv file. Name one, or fit one tolerance.")
     if out and out.suffix and not out.is_dir():
         require_choice("kind of file", out.suffix.lower(), SUFFIXES)
-    function = read_target(target, activation=activation, columns=columns, decimal=decimal)
+    function = read_target(target, activation=activation, columns=columns, decimal=decimal, interpolation=interpolation)
     weights = _read_inputs(inputs) if inputs else None
     curves = [
         fitting.fit(

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, Token
 
@@ -34,9 +34,19 @@ Columns = Annotated[
     tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
 ]
 Decimal = Annotated[str | None, Parameter(help="For a file of samples: its decimal mark, a dot or a comma.")]
+Interpolation = Annotated[
+    str | None, Parameter(help="For a file of samples: what lies between the rows, linear (default) or monotone-cubic.")
+]
 
 
-def read_target(
+def read_target(word: str, *, interpolation: str | None = None, **choices: Any) -> "Target":
+    """`choices` are the options that pick the target out of a file or a folder."""
+    from knotsmith.functions import as_target
+
+    return as_target(_read_word(word, **choices), interpolation)
+
+
+def _read_word(
     word: str, *, activation: str | None = None, columns: tuple[str, str] | None = None, decimal: str | None = None
 ) -> "Target":
     from knotsmith.functions import Curve, Samples, as_target, canonical_name
@@ -65,8 +75,9 @@ def read_target(
         from knotsmith.tables import read_samples
 
         samples = read_samples(path, columns=columns, decimal=decimal)
-        print_notes(samples.notes)
-        return Samples.sorted(samples.x, samples.y, path.name)
+        chosen = f"x is the column {samples.names[0]!r} and y is {samples.names[1]!r}. --columns X Y chooses otherwise."
+        print_notes(samples.notes if columns else [*samples.notes, chosen])
+        return Samples.sorted(samples.x, samples.y, path.name, samples.rows)
     if exists:
         from knotsmith.fitting import load
 

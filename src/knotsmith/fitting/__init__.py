@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from knotsmith.fitting.result import Fit, FitAccuracy
+from knotsmith.functions import as_target
 
 __all__ = ["Fit", "FitAccuracy", "fit", "load"]
 
@@ -20,6 +21,7 @@ def fit(
     continuous: bool = True,
     objective: str = "max",
     inputs: ArrayLike | None = None,
+    interpolation: str | None = None,
 ) -> Fit:
     """Approximate a function by segments: the fewest within a tolerance, or the best for a count.
 
@@ -33,14 +35,15 @@ def fit(
         continuous: False allows jumps at the breakpoints.
         objective: With `segments`, the error to minimise: the worst ("max") or the mean square ("l2").
         inputs: For "l2", a sample of real inputs to weigh the error by. Those outside the domain are ignored.
+        interpolation: What samples mean between their rows: "linear", the default, or "monotone-cubic".
 
     Raises:
         InfeasibleError: Nothing can meet the request; the message says where, and what would work.
     """
-    from knotsmith.fitting.solve import solve  # Only now, so that a curve saves and plots without numba or flint.
+    from knotsmith.fitting.solve import fit_target  # Only now, so that a curve saves and plots without numba or flint.
 
-    return solve(
-        target,
+    return fit_target(
+        as_target(target, interpolation),
         domain,
         atol=atol,
         rtol=rtol,

@@ -37,6 +37,14 @@ def subdivide(x: Floats, parts: np.ndarray) -> Floats:
     return np.unique(np.r_[x[cell] + np.diff(x)[cell] * share, x[-1]])
 
 
+def with_points(x: Floats, new: Floats) -> Floats:
+    """Add points to a grid, except those so near another that the slope between them would be noise."""
+    new = np.unique(np.clip(new, x[0], x[-1]))
+    cell = np.clip(np.searchsorted(x, new), 1, len(x) - 1)
+    room = np.minimum(np.minimum(new - x[cell - 1], x[cell] - new), np.diff(new, prepend=-np.inf))
+    return np.union1d(x, new[room > 1e-6 * (x[cell] - x[cell - 1])])
+
+
 def resolve(problem: FitProblem, x: Floats) -> tuple[Floats, Floats]:
     """Refine until no cell calls for more than half a segment; return the points and each cell's demand."""
     needs = demand(problem, x[:-1], x[1:])

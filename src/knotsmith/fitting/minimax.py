@@ -14,7 +14,7 @@ from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.fitting.band import Band
 from knotsmith.fitting.exact import exact_curve, padded
-from knotsmith.fitting.grid import MAX_POINTS, around, resolve, sample, scaled_for, subdivide, too_many
+from knotsmith.fitting.grid import MAX_POINTS, around, resolve, sample, scaled_for, subdivide, too_many, with_points
 from knotsmith.fitting.peaks import find_peaks, shares_at
 from knotsmith.fitting.problem import EPSILON, MAX_SEGMENTS, FitProblem
 from knotsmith.fitting.tails import far_points, with_tails
@@ -92,7 +92,9 @@ def _fewest_from(
             stalls += 1
         if stalls > patience + 12:
             break
-        x = _refined(problem, subdivide(x, np.full(len(x) - 1, 2)) if stalled and patience else x, curve, peaks.places)
+        if stalled and patience:
+            x = subdivide(x, np.full(len(x) - 1, 2))
+        x = with_points(x, np.r_[peaks.places, curve.breakpoints])
         doubt, last_gap = min(max(2 * gap, doubt / 16, GRACE / 8), 0.01), gap
     raise _restless(problem, peaks.at)
 
@@ -129,7 +131,7 @@ def _least_from(problem: FitProblem, segments: int, seeds: Floats) -> tuple[Piec
         tried.append((peaks.worst, curve))
         if peaks.worst <= scale * 1.001 or (len(x) > _SMALL_GRID and peaks.worst <= scale * 1.01):
             break
-        x = _refined(problem, x, curve, peaks.places)
+        x = with_points(x, np.r_[peaks.places, curve.breakpoints])
     worst, curve = min(tried, key=lambda pair: pair[0])
     return curve, x, band.lower_bound(worst / 1.01, segments) > segments
 
@@ -172,14 +174,6 @@ def band_on(problem: FitProblem, x: Floats, *, bridge: bool = True) -> Band:
                 raise problem.broken(x[i + 1], rise[i])
             x[i] = x[i + 1]  # The curve must pass both sides of a small jump at once.
     return Band(*far_points(problem, x, y, width), problem.degree, problem.continuous, walled=True)
-
-
-def _refined(problem: FitProblem, x: Floats, curve: PiecewisePolynomial, peaks: Floats) -> Floats:
-    """Add the peaks and the breakpoints, except those so near a point that the slope between would be noise."""
-    new = np.unique(np.clip(np.r_[peaks, curve.breakpoints], problem.low, problem.high))
-    cell = np.clip(np.searchsorted(x, new), 1, len(x) - 1)
-    room = np.minimum(np.minimum(new - x[cell - 1], x[cell] - new), np.diff(new, prepend=-np.inf))
-    return np.union1d(x, new[room > 1e-6 * (x[cell] - x[cell - 1])])
 
 
 def _restless(problem: FitProblem, place: float) -> InfeasibleError:

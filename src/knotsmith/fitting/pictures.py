@@ -26,10 +26,8 @@ def draw(curve: PiecewisePolynomial, name: str, target: Target | None, tolerance
             axes.set(title=name, xlabel="x")
         return figure
     if isinstance(target, Samples):
-        kept = (low <= target.xs) & (target.xs <= high)
-        x, y = target.xs[kept], target.ys[kept]
-    else:
-        y = target(x)
+        x = np.union1d(x, target.kinks(low, high))
+    y = target(x)
     labels = (name if len(name) <= 60 else f"{name[:57]}...", f"{len(curve):,} segments of degree {curve.degree}")
     atol, rtol = np.minimum(tolerance, 1e150)  # An axis cannot span a band near the largest float.
     allowed = atol + rtol * np.abs(y)

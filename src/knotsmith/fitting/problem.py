@@ -16,6 +16,8 @@ from knotsmith.proof import unbounded_places
 
 MAX_SEGMENTS = 50_000
 EPSILON = 2.0**-52
+# Below this, differences between neighbouring values would be subnormal floats.
+SMALLEST = 1e-290
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class FitProblem:
         if isinstance(self.target, Formula):
             error = self.target.rounding_error(x)
             with np.errstate(invalid="ignore"), ctx.workprec(256):
-                doubtful = (error > 1e-11 * np.abs(y) + 1e-6 * self.bound.atol + 1e-290) | (error == np.inf)
+                doubtful = (error > 1e-11 * np.abs(y) + 1e-6 * self.bound.atol + SMALLEST) | (error == np.inf)
                 y[doubtful] = [float(self.target.ball(arb(point))) for point in x[doubtful]]
                 y[doubtful] = np.where(np.isnan(y[doubtful]), self.target(x[doubtful]), y[doubtful])
         if not (finite := np.abs(y) < 1e150).all():
@@ -105,8 +107,10 @@ class FitProblem:
         crossed = np.flatnonzero(np.sign(y[:-1]) * np.sign(y[1:]) < 0)[:3]
         roots = first_change(lambda t: (self.target(t) > 0) != (y[crossed] > 0), x[crossed], x[crossed + 1])[1]
         roots = np.where(np.abs(roots) < 1e-15 * (self.high - self.low), 0.0, roots)
-        if len(zeros := np.r_[roots, x[np.abs(y) < 1e-290][:1]]):
-            raise self.no_room(zeros)
+        if len(roots):
+            raise self.no_room(roots)
+        if len(tiny := x[np.abs(y) < SMALLEST]):
+            raise self._too_small(tiny[0]) if self._underflows(tiny[0]) else self.no_room(tiny[:1])
 
     def broken(self, x: float, rise: float) -> InfeasibleError:
         return InfeasibleError(
@@ -117,5 +121,27 @@ class FitProblem:
     def no_room(self, zeros: Floats) -> InfeasibleError:
         return InfeasibleError(
             f"rtol={self.bound.rtol:g} cannot hold at {' or '.join(f'x = {x + 0.0:.6g}' for x in zeros)}, where "
-            f"{self.target.name} is 0. Add an absolute floor, such as atol={max(self.size, 1e-30) * 1e-6:.0e}."
+            f"{self.target.name} is 0. Add an absolute floor, such as atol={self._modest_floor(zeros):.0e}."
+        )
+
+    def _modest_floor(self, zeros: Floats) -> float:
+        """An atol that outweighs the rtol only close to these zeros, however large the function is elsewhere."""
+        step = (self.high - self.low) / 1024
+        x = np.linspace(self.low, self.high, 1025)
+        sizes = np.abs(self.target(x))
+        beside = []
+        for zero in np.clip(zeros, self.low, self.high):
+            distances = np.where((sizes >= SMALLEST) & (np.abs(x - zero) > step / 2), np.abs(x - zero), np.inf)
+            beside.append(sizes[distances.argmin()] if np.isfinite(distances.min()) else 1e-3)
+        return max(10.0 ** np.floor(np.log10(self.bound.rtol * min(beside) / 10)), SMALLEST)
+
+    def _underflows(self, x: float) -> bool:
+        """Whether a value that floats show as 0, or nearly, is not truly 0."""
+        ball = self.target.ball(arb(x))
+        return bool(self.target(np.array([x]))[0]) if ball is None else ball.is_finite() and not ball.contains(0)
+
+    def _too_small(self, x: float) -> InfeasibleError:
+        return InfeasibleError(
+            f"rtol={self.bound.rtol:g} cannot be held at x = {x:.6g}, where {self.target.name} is below {SMALLEST:g} "
+            f"in size and float64 runs out of digits. Add the floor atol={SMALLEST:g}, or narrow the domain."
         )

@@ -41,6 +41,9 @@ class FitAccuracy:
     # The worst error as a share of the tolerance that was asked for, if one was.
     tolerance_used: float | None
     rms_error: float | None
+    # For samples: what they were taken to mean between their rows, and how far the other reading lies from that.
+    interpolation: str | None = None
+    note: str | None = None
 
     def __str__(self) -> str:
         claim, fallback = {
@@ -56,7 +59,7 @@ class FitAccuracy:
         ]
         lines[2] += "" if self.tolerance_used is None else f"; uses {self.tolerance_used:.1%} of the tolerance"
         lines[2] += "" if self.rms_error is None else f"; RMS error {self.rms_error:.4g}"
-        return "\n".join(lines)
+        return "\n".join([*lines, self.note] if self.note else lines)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,18 +12,19 @@ from knotsmith.core.errors import InfeasibleError, InputError, require_choice, r
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
-from knotsmith.fitting import cloud, least_squares, minimax, through_samples
+from knotsmith.fitting import cloud, least_squares, minimax
 from knotsmith.fitting.grid import subdivide
 from knotsmith.fitting.peaks import find_peaks
 from knotsmith.fitting.problem import MAX_SEGMENTS, FitProblem
 from knotsmith.fitting.result import Fit, FitAccuracy
 from knotsmith.fitting.tails import with_finite_ends
-from knotsmith.functions import Curve, Samples, as_target, read_domain
+from knotsmith.fitting.through_samples import SampleFitter
+from knotsmith.functions import Curve, Samples, read_domain
 from knotsmith.functions.samples import as_floats
 
 
-def solve(
-    thing: object,
+def fit_target(
+    target: Target,
     domain: Any,
     *,
     atol: float | None,
@@ -34,7 +35,6 @@ def solve(
     objective: str,
     inputs: ArrayLike | None,
 ) -> Fit:
-    target = as_target(thing)
     degree = require_integer("degree", degree, 0, 3)
     continuous = bool(continuous) and degree > 0
     objective = "max" if objective in ("minimax", "linf") else objective
@@ -90,7 +90,7 @@ def _fit_function(
         solution = minimax.least_error(problem, segments)
 
     curve, x = solution.curve, solution.points
-    unit = solution.bound.atol or solution.bound.rtol * problem.size or 1.0
+    unit = max(solution.bound.atol, solution.bound.rtol * problem.size) or 1.0
     peaks = find_peaks(problem.with_atol(unit), curve, x)
     used = find_peaks(problem, curve, x).worst if bound and bound.rtol else peaks.worst * unit / problem.bound.atol
     rms = None
@@ -117,29 +117,30 @@ def _fit_function(
 def _fit_samples(
     problem: FitProblem, samples: Samples, bound: ErrorBound | None, segments: int | None, objective: str
 ) -> tuple[PiecewisePolynomial, FitAccuracy]:
-    if (problem.low, problem.high) != samples.domain:
-        kept = (problem.low <= samples.xs) & (samples.xs <= problem.high)
-        samples = Samples.sorted(samples.xs[kept], samples.ys[kept], samples.name)
-    shape = problem.degree, problem.continuous
+    fitter = SampleFitter(problem, samples)
     if segments is None:
-        curve, optimal = through_samples.fewest_through(samples, problem.bound, *shape)
+        curve, optimal = fitter.fewest()
     elif objective == "l2":
-        curve, optimal = through_samples.least_squares_through(samples, segments, *shape), False
+        curve, optimal = fitter.least_squared_error(segments), False
     else:
-        curve, optimal = through_samples.least_error_through(samples, segments, problem.bound, *shape)
-    errors = np.abs(curve(samples.xs) - samples.ys)
-    worst = errors.argmax()
+        curve, optimal = fitter.least_error(segments)
+    errors, used = fitter.peaks(curve, ErrorBound(1.0)), None
+    if bound:
+        used = fitter.peaks(curve, bound).worst if bound.rtol else errors.worst / bound.atol
+    x, y = fitter.rows
     return curve, FitAccuracy(
         status="sampled",
         objective=objective if segments else "fewest",
         optimal=optimal,
         continuous=problem.continuous,
-        atol=bound.atol if bound else float(errors[worst]),
+        atol=bound.atol if bound else errors.worst,
         rtol=bound.rtol if bound else 0.0,
-        max_error=float(errors[worst]),
-        worst_x=float(samples.xs[worst]),
-        tolerance_used=float((errors / np.maximum(problem.width(samples.ys), 1e-300)).max()) if bound else None,
-        rms_error=float(np.sqrt(errors @ errors / len(errors))),
+        max_error=errors.worst,
+        worst_x=errors.at,
+        tolerance_used=used,
+        rms_error=float(np.sqrt(np.mean((curve(x) - y) ** 2))) if len(x) else None,
+        interpolation=samples.interpolation,
+        note=samples.readings_note(),
     )
 
 

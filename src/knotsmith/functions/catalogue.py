@@ -1,5 +1,6 @@
 """The named functions. Each is one formula over the primitives, so floats, balls and proofs cannot drift apart."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ from knotsmith.functions.primitives import PRIMITIVES
 @dataclass(frozen=True)
 class Definition:
     formula: str
-    # In the order that positional arguments take, after x.
-    defaults: Mapping[str, float] = field(default_factory=dict)
+    # The parameters after x, in the order that positional arguments take. One without a default has None.
+    defaults: Mapping[str, float | None] = field(default_factory=dict)
+    # Set where PyTorch gives the same positions another meaning.
+    keywords_only: bool = False
 
 
 _SHIFT = {"gain": 1.0, "center": 0.0}
@@ -20,7 +23,7 @@ CATALOGUE = {
     "sigmoid": Definition("logistic(gain*(x - center))", _SHIFT),
     "bipolar_sigmoid": Definition("tanh(gain*(x - center)/2)", _SHIFT),
     "tanh": Definition("tanh(gain*(x - center))", _SHIFT),
-    "linear": Definition("gain*(x - center)", _SHIFT),
+    "linear": Definition("gain*(x - center)", _SHIFT, keywords_only=True),
     "linear_threshold": Definition("min(max(gain*(x - center), 0), 1)", _SHIFT),
     "hard_clip": Definition("min(max(x, low), high)", {"low": -1.0, "high": 1.0}),
     "step": Definition("x >= center", {"center": 0.0}),
@@ -36,7 +39,7 @@ CATALOGUE = {
     "quick_gelu": Definition("x*logistic(1.702*x)"),
     "silu": Definition("x*logistic(beta*x)", {"beta": 1.0}),
     "mish": Definition("x*tanh(log1pexp(x))"),
-    "softplus": Definition("log1pexp(beta*x)/beta", {"beta": 1.0}),
+    "softplus": Definition("x if beta*x > threshold else log1pexp(beta*x)/beta", {"beta": 1.0, "threshold": math.inf}),
     "log_sigmoid": Definition("-log1pexp(-x)"),
     "softsign": Definition("x/(1 + abs(x))"),
     "hardsigmoid": Definition("relu6(x + 3)/6"),
@@ -55,14 +58,43 @@ MATHEMATICS = {name: Definition(f"{name}(x)") for name in (*PRIMITIVES, "abs", "
     "cosh": Definition("(exp(x) + exp(-x))/2"),
     "sech": Definition("1/cosh(x)"),
     "exp2": Definition("2**x"),
-    "log2": Definition("log(x)/log(2)"),
-    "log10": Definition("log(x)/log(10)"),
     "cbrt": Definition("sign(x)*abs(x)**(1/3)"),
     "square": Definition("x**2"),
     "sign": Definition("(x > 0) - (x < 0)"),
     "ceil": Definition("-floor(-x)"),
 }
-FUNCTIONS = MATHEMATICS | CATALOGUE
+
+# These, like every other name that PyTorch or NumPy has, take the arguments that they take there.
+BORROWED = {
+    "clamp": Definition("min(max(x, low), high)", {"low": -math.inf, "high": math.inf}),
+    "clamp_min": Definition("max(x, low)", {"low": None}),
+    "clamp_max": Definition("min(x, high)", {"high": None}),
+    "heaviside": Definition("1 if x > 0 else 0 if x < 0 else value", {"value": 1.0}),
+    "threshold": Definition("x if x > threshold else value", {"threshold": None, "value": None}),
+    "hardshrink": Definition("x if abs(x) > lambd else 0", {"lambd": 0.5}),
+    "softshrink": Definition("max(x - lambd, 0) + min(x + lambd, 0)", {"lambd": 0.5}),
+    "tanhshrink": Definition("x - tanh(x)"),
+    "prelu": Definition("leaky_relu(x, weight)", {"weight": None}),
+    "logit": Definition("log(x) - log1p(-x)"),
+    "trunc": Definition("floor(x) if x >= 0 else ceil(x)"),
+    "hypot": Definition("sqrt(x**2 + other**2)", {"other": None}),
+    "logaddexp": Definition("other + log1pexp(x - other)", {"other": None}),
+}
+FUNCTIONS = MATHEMATICS | BORROWED | CATALOGUE
+
+# Other libraries' names for our parameters.
+KEYWORD_ALIASES = {
+    alias: parameter
+    for parameter, aliases in {
+        "x": "input",
+        "slope": "negative_slope",
+        "center": "centre",
+        "low": "min min_val a_min",
+        "high": "max max_val a_max",
+        "value": "values",
+    }.items()
+    for alias in aliases.split()
+}
 
 _ALIASES = {
     "sigmoid": "logistic expit logsig",
@@ -70,8 +102,9 @@ _ALIASES = {
     "tanh": "tansig",
     "linear": "identity",
     "linear_threshold": "satlin",
-    "hard_clip": "hardtanh clip clamp satlins",
-    "step": "heaviside hardlimiter hardlim",
+    "hard_clip": "hardtanh satlins",
+    "clamp": "clip",
+    "step": "hardlimiter hardlim",
     "gaussian": "gauss",
     "leaky_relu": "lrelu",
     "gelu": "geluerf geluexact",
@@ -84,6 +117,7 @@ _ALIASES = {
     "rsqrt": "invsqrt",
     "abs": "fabs absolute",
     "sign": "sgn",
+    "trunc": "fix",
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 _SPELLINGS = {name.replace("_", ""): name for name in FUNCTIONS} | {

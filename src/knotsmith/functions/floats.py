@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from knotsmith.core.arrays import Bools, Floats
-from knotsmith.functions.parser import Program
 from knotsmith.functions.primitives import PRIMITIVES
+from knotsmith.functions.program import Program
 
 ROUNDING = 2.0**-53
 # Covers underflow, in our own operations and inside library routines.
@@ -121,7 +121,7 @@ def _exactly_singular(op: str, value: Any, operands: list[Any], errors: list[Any
         undefined = undefined | (np.isnan(operand) & (error == 0))
     if op == "div":
         singular = singular | (operands[1] == 0)
-    elif op in ("log", "sqrt", "pow"):
+    elif op in ("log", "log2", "log10", "sqrt", "pow"):
         singular = singular | (operands[0] == 0) | (np.isnan(value) & ((op != "pow") | (errors[-1] == 0)))
     elif op in ("log1p", "asin", "acos", "acosh", "atanh"):
         singular = singular | (errors[0] == 0) | (abs(abs(operands[0]) - 1) > errors[0])

@@ -6,7 +6,7 @@ import numpy as np
 
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.functions.floats import in_blocks, values
-from knotsmith.functions.parser import Instruction, Program, needed
+from knotsmith.functions.program import Instruction, Program, needed
 
 BRANCHING = ("abs", "min", "max", "select", "floor")
 _MAX_KINKS = 200_000

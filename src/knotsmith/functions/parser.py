@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
-from typing import NamedTuple
+from functools import partial, reduce
 
 from knotsmith.core.errors import InputError
-from knotsmith.functions.catalogue import CATALOGUE, FUNCTIONS, canonical_name
+from knotsmith.functions.catalogue import CATALOGUE, FUNCTIONS, KEYWORD_ALIASES, Definition, canonical_name
 from knotsmith.functions.primitives import PRIMITIVES
+from knotsmith.functions.program import Program, ProgramBuilder
 
 MAX_CHARACTERS = 2000
 
@@ -20,54 +20,35 @@ _TYPOGRAPHY = str.maketrans(
     {"^": "**", "−": "-", "\u2013": "-", "×": "*", "·": "*", "÷": "/", "π": " pi ", "²": "**2 ", "³": "**3 "}
 )
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
-_MODULES = ("np", "numpy", "math", "torch", "f")
-_KEYWORDS = {"negative_slope": "slope", "centre": "center", "min": "low", "max": "high"}
+# What may stand before a name, as in torch.nn.functional.gelu. Formulas are read in lower case.
+_MODULES = ("np", "numpy", "math", "torch", "nn", "functional", "f", "scipy", "special")
 _OPERATORS = ("min", "max", "minimum", "maximum", "pow", "power", "where")
 
 
-class Instruction(NamedTuple):
-    """One operation on the results of earlier steps.
-
-    Beside the primitives: x, number, pi, neg, add, sub, mul, div, square, pow, abs, min, max, floor, and
-    `select`, which gives its second argument where the first is at least 0 and its third elsewhere.
-    """
-
-    op: str
-    arguments: tuple[int, ...] = ()
-    number: float = 0.0
-
-
-Program = tuple[Instruction, ...]
-
-
 def parse(text: str) -> Program:
-    """The steps of a formula, with the result last. A number in the text means the float64 nearest to it."""
+    """The instructions of a formula, with the result last. A number in the text means the float64 nearest to it."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The formula has {len(text):,} characters. Shorten it to {MAX_CHARACTERS:,} or fewer.")
     source = re.sub(r"^(y|f\(x\)) ?=(?!=)", "", " ".join(text.lower().translate(_TYPOGRAPHY).split())).strip()
-    builder = _Builder({})
+    build = ProgramBuilder()
+    names = {
+        "x": build.emit("x"),
+        "pi": build.emit("pi"),
+        "e": build.emit("exp", build.number(1)),
+        "inf": build.number(math.inf),
+    }
     try:
         if "#" in source:  # Python would drop the rest as a comment.
             raise SyntaxError
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval").body
-        return needed(tuple(builder.steps_of(tree)))
+        return build.finish(_Reader(build, names).read(tree))
     except InputError as error:
         raise InputError(f"Cannot read the formula {text!r}: {error}") from None
     except (SyntaxError, ValueError):
         raise InputError(f"Cannot read the formula {text!r}: {_syntax_hint(source)}") from None
     except (RecursionError, MemoryError):
         raise InputError("The formula is nested too deeply. Keep it to 200 levels or terms in a row.") from None
-
-
-def needed(program: Program, result: int = -1) -> Program:
-    """Only the steps that one result depends on."""
-    keep = {result % len(program)}
-    for index in range(max(keep), -1, -1):
-        if index in keep:
-            keep.update(program[index].arguments)
-    place = {old: new for new, old in enumerate(sorted(keep))}
-    return tuple(program[i]._replace(arguments=tuple(place[a] for a in program[i].arguments)) for i in place)
 
 
 def _syntax_hint(source: str) -> str:
@@ -78,135 +59,112 @@ def _syntax_hint(source: str) -> str:
     return "write it as in Python, in terms of x, such as x*tanh(x) + 0.5."
 
 
-@dataclass
-class _Builder:
-    index: dict[Instruction, int]  # Equal steps are shared.
+@dataclass(frozen=True)
+class _Reader:
+    """Turns the nodes of one syntax tree into instructions. Each method returns the index of its result."""
 
-    def steps_of(self, tree: ast.expr) -> Program:
-        names = {"x": self.emit("x"), "pi": self.emit("pi"), "e": self.emit("exp", self.number(1))}
-        result = self.read(tree, names)
-        return tuple(self.index)[: result + 1]
+    build: ProgramBuilder
+    names: Mapping[str, int]
+    # True within a definition's formula, where tanh is the primitive and not the catalogue's function of that name.
+    in_definition: bool = False
 
-    def emit(self, op: str, *arguments: int) -> int:
-        return self.index.setdefault(Instruction(op, arguments), len(self.index))
-
-    def number(self, value: float) -> int:
-        return self.index.setdefault(Instruction("number", number=float(value)), len(self.index))
-
-    def literal(self, step: int) -> float | None:
-        found = list(self.index)[step]
-        return found.number if found.op == "number" else None
-
-    def read(self, node: ast.expr, names: Mapping[str, int], *, inside: str = "") -> int:
-        def read(child: ast.expr) -> int:
-            return self.read(child, names, inside=inside)
-
+    def read(self, node: ast.expr) -> int:
+        build, read = self.build, self.read
         match node:
             case ast.Constant(value=int() | float() as value):
                 if not abs(value) < 1e308:
                     raise InputError("a number in it is too large. Keep each below 1e308.")
-                return self.number(value)
-            case ast.Name(id=name) if name in names:
-                return names[name]
-            case ast.Attribute(value=ast.Name(id=module), attr="pi" | "e" as name) if module in _MODULES:
-                return names[name]
-            case ast.Name(id=name):
-                raise InputError(_unknown(name))
+                return build.number(value)
+            case ast.Name() | ast.Attribute() if name := _name_of(node):
+                if name not in self.names:
+                    raise InputError(_unknown(name))
+                return self.names[name]
             case ast.UnaryOp(op=ast.UAdd()):
                 return read(node.operand)
             case ast.UnaryOp(op=ast.USub()):
-                operand = read(node.operand)
-                return self.emit("neg", operand) if (v := self.literal(operand)) is None else self.number(0 - v)
+                return build.negate(read(node.operand))
             case ast.BinOp(op=ast.Pow()):
-                return self.power(read(node.left), read(node.right))
+                return build.power(read(node.left), read(node.right))
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
-                return self.arithmetic(_ARITHMETIC[type(op)], read(node.left), read(node.right))
+                return build.binary(_ARITHMETIC[type(op)], read(node.left), read(node.right))
             case ast.Compare(ops=ops) if all(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in ops):
-                return self.compare(ops, [read(side) for side in (node.left, *node.comparators)])
+                return self._compare(ops, [read(side) for side in (node.left, *node.comparators)])
             case ast.IfExp():
-                return self.choose(read(node.test), read(node.body), read(node.orelse))
-            case ast.Call(func=ast.Name(id=name)):
-                pass
-            case ast.Call(func=ast.Attribute(value=ast.Name(id=module), attr=name)) if module in _MODULES:
-                pass
-            case _:
-                raise InputError(
-                    f"{ast.unparse(node)!r} is not allowed. Use x, numbers, pi, e, + - * / **, < <= > >= and functions."
-                )
-        if name not in _OPERATORS and canonical_name(name) is None:
-            raise InputError(_unknown(name))
-        arguments = [read(argument) for argument in node.args]
-        if inside and (name in PRIMITIVES or name in ("abs", "floor")):
-            return self.emit(name, *arguments)
-        return self.call(name, arguments, {str(word.arg): read(word.value) for word in node.keywords}, names)
+                return build.choose(read(node.test), read(node.body), read(node.orelse))
+            case ast.Call() if name := _name_of(node.func):
+                return self._operator(name, node) if name in _OPERATORS else self._function(name, node)
+        raise InputError(
+            f"{ast.unparse(node)!r} is not allowed. Use x, numbers, pi, e, + - * / **, < <= > >= and functions."
+        )
 
-    def arithmetic(self, op: str, left: int, right: int) -> int:
-        if self.literal(right) == (0 if op in ("add", "sub") else 1):
-            return left
-        if op == "mul" and (left == right or self.literal(left) == 1):
-            return self.emit("square", left) if left == right else right
-        return self.emit(op, left, right)
-
-    def power(self, base: int, exponent: int) -> int:
-        n = self.literal(exponent)
-        if n == 0.5:
-            return self.emit("sqrt", base)
-        if n is None or n != math.floor(n) or abs(n) > 2**20:
-            return self.emit("pow", base, exponent)
-        result = self.number(1)
-        for bit in f"{abs(int(n)):b}":
-            result = result if self.literal(result) == 1 else self.emit("square", result)
-            result = self.arithmetic("mul", result, base) if bit == "1" else result
-        return result if n >= 0 else self.emit("div", self.number(1), result)
-
-    def compare(self, ops: list[ast.cmpop], sides: list[int]) -> int:
-        """1 where a chain of comparisons holds, else 0."""
-        result, zero = self.number(1), self.number(0)
+    def _compare(self, ops: list[ast.cmpop], sides: list[int]) -> int:
+        """1 where a chain of comparisons holds, else 0. A strict one is the opposite of a comparison with >=."""
+        result, zero = self.build.number(1), self.build.number(0)
         for op, left, right in zip(ops, sides, sides[1:], strict=False):
             larger, smaller = (left, right) if isinstance(op, ast.GtE | ast.Lt) else (right, left)
             outcomes = (result, zero) if isinstance(op, ast.GtE | ast.LtE) else (zero, result)
-            result = self.emit("select", self.arithmetic("sub", larger, smaller), *outcomes)
+            result = self.build.select(larger, smaller, *outcomes)
         return result
 
-    def choose(self, test: int, yes: int, no: int) -> int:
-        """Put `yes` and `no` in the place of a comparison's 1 and 0."""
-        steps = list(self.index)
+    def _operator(self, name: str, call: ast.Call) -> int:
+        arguments = [self.read(argument) for argument in call.args]
+        match name, arguments, call.keywords:
+            case "min" | "max" | "minimum" | "maximum", [_, _, *_], []:
+                return reduce(partial(self.build.binary, name[:3]), arguments)
+            case "pow" | "power", [base, exponent], []:
+                return self.build.power(base, exponent)
+            case "where", [test, yes, no], []:
+                return self.build.choose(test, yes, no)
+        raise InputError(f"{name} takes {3 if name == 'where' else 2} arguments, without keywords.")
 
-        @cache  # Nested conditions share their branches.
-        def chosen(test: int) -> int:
-            op, arguments, number = steps[test]
-            if op == "number":
-                return yes if number else no
-            if op != "select":
-                raise InputError("a condition must be a comparison, as in where(x > 0, x, 0).")
-            return self.emit("select", arguments[0], *map(chosen, arguments[1:]))
-
-        return chosen(test)
-
-    def call(self, name: str, arguments: list[int], keywords: dict[str, int], names: Mapping[str, int]) -> int:
-        match name, arguments, len(keywords):
-            case "min" | "max" | "minimum" | "maximum", [result, _, *_], 0:
-                for other in arguments[1:]:
-                    result = self.emit(name[:3], result, other)
-                return result
-            case "pow" | "power", [base, exponent], 0:
-                return self.power(base, exponent)
-            case "where", [test, yes, no], 0:
-                return self.choose(test, yes, no)
-            case "log", [value, base], 0:
-                return self.emit("div", self.emit("log", value), self.emit("log", base))
+    def _function(self, name: str, call: ast.Call) -> int:
         if (function := canonical_name(name)) is None:
-            raise InputError(f"{name} takes {3 if name == 'where' else 2} arguments, without keywords.")
-        entry = FUNCTIONS[function]
-        parameters = ["x", *entry.defaults]
-        given = dict(zip(parameters, arguments, strict=False))
-        named = {_KEYWORDS.get(word, word): value for word, value in keywords.items()}
-        if len(given | named) < len(arguments) + len(keywords) or not named.keys() <= set(parameters):
-            signature = ", ".join(["x", *(f"{word}={value:g}" for word, value in entry.defaults.items())])
-            raise InputError(f"the arguments of {name} do not match. Call it as {function}({signature}).")
-        defaults = {word: self.number(value) for word, value in entry.defaults.items()}
-        body = ast.parse(entry.formula, mode="eval").body
-        return self.read(body, {**names, **defaults, **given, **named}, inside=function)
+            raise InputError(_unknown(name))
+        if self.in_definition and (name in PRIMITIVES or name in ("abs", "floor")):
+            return self.build.emit(name, self.read(call.args[0]))
+        if name == "log" and len(call.args) == 2 and not call.keywords:
+            return self.build.emit("div", *(self.build.emit("log", self.read(argument)) for argument in call.args))
+        keywords = []
+        for keyword in call.keywords:
+            match keyword.arg, keyword.value:
+                case "inplace", ast.Constant() | ast.Name(id="true" | "false"):
+                    pass
+                case "approximate", ast.Constant(value="tanh" | "none" as form) if function == "gelu":
+                    function = "gelu_tanh" if form == "tanh" else "gelu"
+                case word, value:
+                    keywords.append((KEYWORD_ALIASES.get(str(word), str(word)), value))
+        definition = FUNCTIONS[function]
+        defaults = {word: self.build.number(value) for word, value in definition.defaults.items() if value is not None}
+        given = {word: self.read(value) for word, value in _bind(name, definition, call.args, keywords).items()}
+        body = ast.parse(definition.formula, mode="eval").body
+        return _Reader(self.build, {**self.names, **defaults, **given}, in_definition=True).read(body)
+
+
+def _bind(
+    name: str, definition: Definition, arguments: list[ast.expr], keywords: list[tuple[str, ast.expr]]
+) -> dict[str, ast.expr]:
+    """The parameters that a call sets, by name. None leaves one unset, as in clip(x, None, 1)."""
+    parameters = ["x", *definition.defaults]
+    bound = dict([*zip(parameters[: 1 if definition.keywords_only else None], arguments, strict=False), *keywords])
+    given = {word: node for word, node in bound.items() if _name_of(node) != "none"}
+    if (
+        len(bound) < len(arguments) + len(keywords)
+        or not bound.keys() <= set(parameters)
+        or any(default is None and word not in given for word, default in definition.defaults.items())
+        or any(_name_of(node) in ("true", "false") for node in given.values())
+    ):
+        signature = [word if value is None else f"{word}={value:g}" for word, value in definition.defaults.items()]
+        raise InputError(f"the arguments of {name} do not match. Call it as {name}({', '.join(['x', *signature])}).")
+    if definition is FUNCTIONS["clamp"] and given.keys() <= {"x"}:
+        raise InputError(f"{name} needs a limit, as in {name}(x, min=0). For the range -1 to 1, use hard_clip.")
+    return given
+
+
+def _name_of(node: ast.expr) -> str | None:
+    """A name, without the modules before it; None for any other node."""
+    if isinstance(node, ast.Attribute):
+        return node.attr if _name_of(node.value) in _MODULES else None
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def _unknown(name: str) -> str:

@@ -15,7 +15,7 @@ class Primitive:
     ball: Callable[[Any], Any]
     # The derivative, as a function of an Arb power series.
     slope: Callable[[Any], Any]
-    # A wave stays in [-1, 1], and so does its slope.
+    # Rising and falling are monotone. A wave stays in [-1, 1], and so does its slope.
     shape: Literal["rising", "falling", "wave"] = "rising"
     # A generous bound on the float routine's error, in units of 2**-53 of the value.
     roundings: int = 16
@@ -65,6 +65,9 @@ PRIMITIVES = {
     "exp": Primitive(np.exp, lambda a: a.exp(), lambda u: u.exp()),
     "expm1": Primitive(np.expm1, lambda a: a.expm1(), lambda u: u.exp()),
     "log": Primitive(np.log, lambda a: a.log(), lambda u: 1 / u),
+    # Primitives of their own, since Arb then gives the logarithm of a power of the base exactly.
+    "log2": Primitive(np.log2, lambda a: a.log_base(2), lambda u: 1 / (u * u[0].const_log2())),
+    "log10": Primitive(np.log10, lambda a: a.log_base(10), lambda u: 1 / (u * u[0].const_log10())),
     "log1p": Primitive(np.log1p, lambda a: a.log1p(), lambda u: 1 / (1 + u)),
     "sqrt": Primitive(np.sqrt, lambda a: a.sqrt(), lambda u: u.rsqrt() / 2, roundings=2),
     "sin": Primitive(np.sin, lambda a: a.sin(), lambda u: u.cos(), "wave"),

@@ -1,20 +1,37 @@
-"""Measured samples as a target: their linear interpolant."""
+"""Measured samples as a target: the function that interpolates them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith.core.arrays import Floats
-from knotsmith.core.errors import InputError
+from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import InfeasibleError, InputError, require_choice
+from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.core.target import Target
+from knotsmith.functions.curve import Curve
 from knotsmith.functions.floats import ROUNDING
+from knotsmith.functions.turns import turning_points
 
 if TYPE_CHECKING:
     from flint import arb
 
 MAX_SAMPLES = 100_000_000
+INTERPOLATIONS = ("linear", "monotone-cubic")
+# A table with more different x than this is a recording, in which the two interpolations differ only by its noise.
+_SPARSE = 1000
+
+
+class Nodes(NamedTuple):
+    """Each different x once, with the least and the greatest y that was measured there, and their middle."""
+
+    x: Floats
+    lowest: Floats
+    middle: Floats
+    highest: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +41,19 @@ class Samples:
     xs: Floats
     ys: Floats
     name: str = "samples"
+    interpolation: str = "linear"
+    # Each sample's row in its file; None for arrays, whose rows are counted from 0.
+    file_rows: Ints | None = None
+    # Where each sample stood before sorting; None if none moved.
+    order: Ints | None = None
+
+    def __post_init__(self) -> None:
+        spelling = str(self.interpolation).lower().replace("_", "-")
+        object.__setattr__(self, "interpolation", "monotone-cubic" if spelling == "pchip" else spelling)
+        require_choice("interpolation", self.interpolation, INTERPOLATIONS)
 
     @classmethod
-    def sorted(cls, xs: Any, ys: Any, name: str = "samples") -> "Samples":
+    def sorted(cls, xs: Any, ys: Any, name: str = "samples", file_rows: Ints | None = None) -> "Samples":
         """Check and sort samples as users give them."""
         x, y = (np.atleast_1d(as_floats(values, "The samples").squeeze()) for values in (xs, ys))
         if x.ndim != 1 or x.shape != y.shape:
@@ -39,27 +66,104 @@ class Samples:
                 f"Sample row {row} (counting from 0) is x = {x[row]:g}, y = {y[row]:g}. "
                 "Every sample must be finite: drop or fill that row."
             )
-        if (x[1:] < x[:-1]).any():
-            order = np.argsort(x)
+        order = np.argsort(x) if (x[1:] < x[:-1]).any() else None
+        if order is not None:
             x, y = x[order], y[order]
         if len(x) < 2 or x[0] == x[-1]:
             raise InputError("The samples span no range of x. Give at least two with different x.")
-        return cls(np.ascontiguousarray(x), np.ascontiguousarray(y), name)
+        return cls(np.ascontiguousarray(x), np.ascontiguousarray(y), name, file_rows=file_rows, order=order)
 
     @property
     def domain(self) -> tuple[float, float]:
         return float(self.xs[0]), float(self.xs[-1])
 
+    @property
+    def is_linear(self) -> bool:
+        return self.interpolation == "linear"
+
     @cached_property
-    def _nodes(self) -> tuple[Floats, Floats]:
-        starts = np.flatnonzero(np.r_[True, self.xs[1:] != self.xs[:-1]])
-        return self.xs[starts], (np.minimum.reduceat(self.ys, starts) + np.maximum.reduceat(self.ys, starts)) / 2
+    def nodes(self) -> Nodes:
+        first = np.r_[True, self.xs[1:] != self.xs[:-1]]
+        if first.all():
+            return Nodes(self.xs, self.ys, self.ys, self.ys)
+        starts = np.flatnonzero(first)
+        lowest, highest = np.minimum.reduceat(self.ys, starts), np.maximum.reduceat(self.ys, starts)
+        return Nodes(self.xs[starts], lowest, (lowest + highest) / 2, highest)
+
+    @cached_property
+    def extremes(self) -> tuple[Target, ...]:
+        """What a tolerance must hold to, for every row to be within it.
+
+        That is the interpolant itself, unless repeated rows differ. Then it is two copies of it, moved down and up by
+        half of their spread, which varies linearly between the rows.
+        """
+        x, lowest, middle, highest = self.nodes
+        if np.array_equal(lowest, highest):
+            return (self,)
+        if self.is_linear:
+            return tuple(Samples(x, y, self.name) for y in (lowest, highest))
+        cubic, offsets = self._cubic.curve, (_joined(x, y - middle, 3) for y in (lowest, highest))
+        return tuple(Curve(_bounded(x, cubic.coefficients + offset), self.name) for offset in offsets)
+
+    def interpolant(self, degree: int) -> PiecewisePolynomial:
+        """With a segment between each two rows, and coefficients up to a degree that is at least its own."""
+        x, _, y, _ = self.nodes
+        return _bounded(x, _joined(x, y, degree)) if self.is_linear else self._cubic.curve
+
+    def require_agreement(
+        self, allowed: Callable[[Floats], Floats], accuracy: str, domain: tuple[float, float]
+    ) -> None:
+        """Refuse repeated rows in the domain that are too far apart for one value to be within `allowed(y)` of each."""
+        x, lowest, _, highest = self.nodes
+        if len(x) == len(self.xs):
+            return
+        spread = np.where((domain[0] <= x) & (x <= domain[1]), highest - lowest, 0)
+        if (apart := spread > allowed(lowest) + allowed(highest)).any():
+            raise self.disagreement(int(apart.argmax()), accuracy, spread.max() / 2 * 1.01)
+
+    def disagreement(self, node: int, accuracy: str, enough: float) -> InfeasibleError:
+        """The refusal of the repeated rows at one node. `enough` is an atol that would do."""
+        x, lowest, _, highest = (values[node] for values in self.nodes)
+        rows = np.flatnonzero(self.xs == x)
+        rows = np.sort(rows if self.order is None else self.order[rows])
+        rows = rows if self.file_rows is None else self.file_rows[rows]
+        listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8:,} more" if len(rows) > 8 else "")
+        source = ", counting from 0" if self.file_rows is None else f" of {self.name}"
+        return InfeasibleError(
+            f"The samples at x = {x:.9g} run from y = {lowest:.6g} to {highest:.6g} (rows {listed}{source}): no value "
+            f"is {accuracy} for them all. Average repeated samples, or use atol={enough:.3g} or more."
+        )
+
+    def readings_note(self) -> str | None:
+        """For a sparse table, how far the two interpolations lie apart: what the rows leave unknown between them."""
+        x, _, y, _ = self.nodes
+        if len(x) > _SPARSE:
+            return None
+
+        def difference(t: Floats) -> Floats:
+            return self._cubic(t) - np.interp(t, x, y)
+
+        places = np.r_[x[0], turning_points(difference, x)]
+        gaps = np.abs(difference(places))
+        if gaps.max() <= 1e-12 * np.abs(y).max():
+            return None
+        used, other = ("straight lines", "a monotone cubic")[:: 1 if self.is_linear else -1]
+        switch = INTERPOLATIONS[self.is_linear]
+        return (
+            f"The rows are joined by {used}; {other} (interpolation {switch}) would differ by up to "
+            f"{gaps.max():.3g}, at x = {places[gaps.argmax()]:.6g}."
+        )
 
     def __call__(self, x: ArrayLike) -> Floats:
-        return np.asarray(np.interp(np.asarray(x, dtype=np.float64), *self._nodes, left=np.nan, right=np.nan))
+        if not self.is_linear:
+            return self._cubic(x)
+        points = np.asarray(x, dtype=np.float64)
+        return np.asarray(np.interp(points, self.nodes.x, self.nodes.middle, left=np.nan, right=np.nan))
 
     def rounding_error(self, x: ArrayLike) -> Floats:
-        x, (xs, ys) = np.asarray(x, dtype=np.float64), self._nodes
+        if not self.is_linear:
+            return np.nan_to_num(self._cubic.rounding_error(x))
+        x, (xs, _, ys, _) = np.asarray(x, dtype=np.float64), self.nodes
         left = np.clip(np.searchsorted(xs, x, side="right") - 1, 0, len(xs) - 2)
         inexact = (xs[left] < x) & (x < xs[left + 1]) & (ys[left] != ys[left + 1])
         return np.where(inexact, (np.abs(ys[left]) + np.abs(ys[left + 1])) * (8 * ROUNDING), 0.0)
@@ -69,7 +173,9 @@ class Samples:
 
         from knotsmith.functions.balls import enclose_pieces
 
-        xs, ys = self._nodes
+        if not self.is_linear:
+            return self._cubic.ball(x)
+        xs, _, ys, _ = self.nodes
 
         def line(piece: int) -> tuple[float, list[Any]]:
             if not 0 < piece < len(xs):
@@ -80,8 +186,28 @@ class Samples:
         return arb(float(ys[-1])) if x == float(xs[-1]) else enclose_pieces(xs, line, x)
 
     def kinks(self, low: float, high: float) -> Floats:
-        xs = self._nodes[0]
-        return xs[(low < xs) & (xs < high)]
+        xs = self.nodes.x
+        return xs[np.searchsorted(xs, low, side="right") : np.searchsorted(xs, high)]
+
+    @cached_property
+    def _cubic(self) -> Curve:
+        """SciPy's PCHIP, which between two rows stays between their values."""
+        from scipy.interpolate import PchipInterpolator
+
+        x, _, y, _ = self.nodes
+        with np.errstate(all="ignore"):
+            rows = PchipInterpolator(x, y).c[::-1].T
+        # Rows so close that a coefficient overflows leave no room for a bend.
+        return Curve(_bounded(x, np.where(np.isfinite(rows), rows, 0.0)), self.name)
+
+
+def _joined(x: Floats, y: Floats, degree: int) -> Floats:
+    """The coefficients of the lines that join the points, with zeros up to the degree."""
+    return np.c_[y[:-1], np.diff(y) / np.diff(x), np.zeros((len(x) - 1, degree - 1))]
+
+
+def _bounded(x: Floats, coefficients: Floats) -> PiecewisePolynomial:
+    return PiecewisePolynomial(x, coefficients, np.full((2, coefficients.shape[1]), np.nan))
 
 
 def as_floats(values: Any, what: str) -> Floats:

@@ -1,9 +1,9 @@
-"""The kinds of target: a formula, a curve, measured samples and a black box."""
+"""Whatever users give as a function, as a Target; and two of its kinds, a formula and a black box."""
 
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +15,10 @@ from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.target import Target
 from knotsmith.functions import floats
 from knotsmith.functions.catalogue import canonical_name
+from knotsmith.functions.curve import Curve
 from knotsmith.functions.kinks import find_kinks
-from knotsmith.functions.parser import Program, parse
+from knotsmith.functions.parser import parse
+from knotsmith.functions.program import Program
 from knotsmith.functions.samples import Samples
 from knotsmith.functions.tensors import belongs_to_torch, on_arrays
 
@@ -24,8 +26,18 @@ if TYPE_CHECKING:
     from flint import arb
 
 
-def as_target(thing: object) -> Target:
-    """A catalogue name, a formula, a curve, `(xs, ys)` samples, a callable or a torch module, as a Target."""
+def as_target(thing: object, interpolation: str | None = None) -> Target:
+    """A catalogue name, a formula, a curve, `(xs, ys)` samples, a callable or a torch module, as a Target.
+
+    `interpolation` says what samples mean between their rows.
+    """
+    if interpolation is not None:
+        target = as_target(thing)
+        if not isinstance(target, Samples):
+            raise InputError(
+                f"interpolation={interpolation!r} is for samples, and {target.name} is none. Leave it out."
+            )
+        return replace(target, interpolation=interpolation)
     if isinstance(thing, str):
         name = canonical_name(thing)
         return Formula(name, parse(f"{name}(x)")) if name else Formula(" ".join(thing.split()), parse(thing))
@@ -61,49 +73,10 @@ class Formula:
     def ball(self, x: "arb") -> "arb":
         from knotsmith.functions.balls import enclose
 
-        return enclose(self.program, x)
+        return enclose(self.program, x, settle_ties=x.is_exact())
 
     def kinks(self, low: float, high: float) -> Floats:
         return find_kinks(self.program, float(low), float(high))
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A piecewise polynomial, with its float coefficients taken as exact."""
-
-    curve: PiecewisePolynomial
-    name: str = "curve"
-
-    @property
-    def domain(self) -> tuple[float, float]:
-        return self.curve.domain
-
-    def __call__(self, x: ArrayLike) -> Floats:
-        return np.asarray(self.curve(x))
-
-    def rounding_error(self, x: ArrayLike) -> Floats:
-        origins, rows = self.curve.pieces
-
-        def bound(block: Floats) -> Floats:
-            piece = self.curve.locate(block)
-            distance, size = np.abs(block - origins[piece]), np.zeros_like(block)
-            for column in np.abs(rows.T[:0:-1]):
-                size = (size + column[piece]) * distance
-            # Each power adds three roundings: of the offset, of a product and of a sum.
-            error = (size + np.abs(rows[piece, 0])) * (3 * rows.shape[1] * floats.ROUNDING) + floats.TINY
-            return np.where(size > 0, error, 0.0)
-
-        return floats.in_blocks(bound, x)
-
-    def ball(self, x: "arb") -> "arb":
-        from knotsmith.functions.balls import enclose_pieces
-
-        origins, rows = self.curve.pieces
-        return enclose_pieces(self.curve.breakpoints, lambda piece: (origins[piece], rows[piece]), x)
-
-    def kinks(self, low: float, high: float) -> Floats:
-        points = self.curve.breakpoints
-        return points[(low < points) & (points < high)]
 
 
 @dataclass(frozen=True)

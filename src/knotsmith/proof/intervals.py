@@ -3,8 +3,8 @@
 from flint import arb
 
 from knotsmith.functions.balls import OPERATIONS
-from knotsmith.functions.parser import Program
 from knotsmith.functions.primitives import PRIMITIVES
+from knotsmith.functions.program import Program
 
 # None where the step may be undefined or unbounded.
 Span = tuple[arb, arb] | None

@@ -19,7 +19,7 @@ from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import Curve, Formula
 from knotsmith.functions.balls import enclose
-from knotsmith.functions.parser import Instruction, Program
+from knotsmith.functions.program import Instruction, Program
 from knotsmith.proof.intervals import spans
 from knotsmith.proof.taylor import taylor_model, upper_bound
 

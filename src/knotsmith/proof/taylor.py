@@ -4,8 +4,8 @@ from flint import arb, arb_series
 
 from knotsmith.functions.balls import OPERATIONS
 from knotsmith.functions.kinks import BRANCHING
-from knotsmith.functions.parser import Program
 from knotsmith.functions.primitives import PRIMITIVES
+from knotsmith.functions.program import Program
 from knotsmith.proof.intervals import Span, spans
 
 
