@@ -49,7 +49,7 @@ def test_inputs_weigh_the_squared_error(command):
         (("sigmoid", "--domain", 0, 1, "--atol", 0), "tolerance of 0"),
         (("sigmoid", "--atol", 1), "--domain"),
         (("sigmoid", "--domain", 0, 1, "--atol", 1, "--out", "a.xyz"), ".json"),
-        (("sigmoid", "--domain", 0, 1, "--atol", 1, "--out", "build", "--name", "../a"), "C function"),
+        (("sigmoid", "--domain", 0, 1, "--atol", 1, "--out", "build", "--name", "../a"), "The name"),
         (("sigmoid", "--activation", "0:0", "--atol", 1), "run folder"),
     ],
 )

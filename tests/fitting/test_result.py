@@ -1,5 +1,6 @@
 import ctypes
 import io
+import json
 import subprocess
 from pathlib import Path
 
@@ -70,3 +71,23 @@ def test_a_file_of_version_1_opens_and_a_damaged_one_is_named(tmp_path):
         (tmp_path / "bad.json").write_text(content)
         with pytest.raises(ks.InputError, match=message):
             load(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize("name", ["hypot", "fmaf", "square", "inherit", "INV", "a__b"])
+def test_a_c_function_s_name_follows_the_one_rule(name):
+    with pytest.raises(ks.InputError, match="The name"):
+        ks.fit("tanh", (0, 1), atol=0.1).to_c(name)
+
+
+def test_different_fits_get_different_files_and_the_same_fit_is_written_again(tmp_path):
+    written = [ks.fit(text, (0, 1), atol=0.1).write(tmp_path) for text in ("x*sin(x)", "x+sin(x)", "x*sin(x)")]
+    assert written[0] == written[2]
+    assert not set(written[0]) & set(written[1])
+
+
+@pytest.mark.parametrize(("formula", "is_kept"), [("clip(x, 0, 1)", True), ("clip(x, 0)", False), ("clip(x)", False)])
+def test_a_curve_whose_formula_has_changed_its_meaning_opens_without_it(tmp_path, formula, is_kept):
+    curve = ks.fit("linear_threshold", (-2, 2), atol=1e-3)
+    (tmp_path / "old.json").write_text(json.dumps(json.loads(curve.to_json()) | {"formula": formula}))
+    loaded = load(tmp_path / "old.json")
+    assert (loaded.summary(), loaded.target is not None) == (curve.summary(), is_kept)

@@ -165,8 +165,9 @@ class Cloud:
     def _descend(self, start: Floats, gradient: float = 0.1) -> tuple[float, Floats]:
         from scipy.optimize import fmin_l_bfgs_b
 
-        # The unknowns are logarithms of widths, which keeps the knots in order, along an axis that is smoothly
-        # stretched to make the start's widths alike, which keeps one wide segment from dragging all the others.
+        # The unknowns are the logarithms of the segments' widths, so the knots stay in order. Widths are measured
+        # along a stretched axis on which the starting segments are about equal: on the true axis, a small relative
+        # change to one wide segment would shift all the narrow ones by more than their widths.
         count = len(start) - 1
         axis = np.linspace(0, 1, 32 * count + 1)
         middles = axis[:-1] + axis[1] / 2

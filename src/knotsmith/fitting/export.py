@@ -1,24 +1,19 @@
 """A piecewise polynomial as a table, a SciPy object or a C function."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import STAMP
+from knotsmith.core.names import check_name, default_name
 from knotsmith.core.piecewise import PiecewisePolynomial, shifted
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly
 
 LEGEND = "From start to end the value is c0 + c1*t + ..., where t = x - origin."
-_C_WORDS = (
-    "auto bool break case char const continue default do double else enum extern false float for goto if inline int "
-    "long main register restrict return short signed sizeof static struct switch true typedef union unsigned void "
-    "volatile while abs cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor log log10 log1p log2 pow round sin sinh "
-    "sqrt tan tanh acos asin atan acosh asinh atanh"
-)
 
 
 def rows(curve: PiecewisePolynomial) -> tuple[list[str], list[list[float]]]:
@@ -67,14 +62,12 @@ def ppoly(curve: PiecewisePolynomial) -> "PPoly":
 
 
 def c_name(name: str) -> str:
-    return f"{name}_fit" if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else "curve_fit"
+    return default_name(name, "_fit") + "_fit"
 
 
 def c_function(curve: PiecewisePolynomial, name: str, kind: str, summary: str) -> str:
     require_choice("C type", kind, ("double", "float"))
-    words = _C_WORDS.split()
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in words or (name[-1] in "fl" and name[:-1] in words):
-        raise InputError(f"{name!r} cannot name a C function. Use a name that C leaves free, such as {c_name(name)}.")
+    check_name(name)
     origins, coefficients = curve.pieces
     (left, right), last = np.isfinite(curve.domain), len(origins) - 1
     note = ""
@@ -91,10 +84,8 @@ def c_function(curve: PiecewisePolynomial, name: str, kind: str, summary: str) -
     for k in range(curve.degree - 1, -1, -1):
         horner = f"c[{k}] + t * " + (f"({horner})" if "+" in horner else horner)
     flat = " && ".join(f"c[{k + 1}] == 0" for k in range(curve.degree))
-    # Only plain characters reach the comment: no backslash or trigraph can join the next line to it.
-    comment = [re.sub(r"[^ -~]|[\\?]", "_", line) for line in f"{STAMP}\n{summary}{note}".splitlines()]
     lines = [
-        *(f"// {line}" for line in comment),
+        *(comment("//", line) for line in f"{STAMP}\n{summary}{note}".splitlines()),
         *(["// An x beyond a finite end of the domain is clamped to it."] if left or right else []),
         f"{kind} {name}({kind} x);",
         "",

@@ -19,7 +19,8 @@ def demand(problem: FitProblem, left: Floats, right: Floats) -> Floats:
     shares = (1 - np.cos(np.pi * np.arange(order + 1) / order)) / 2
     x = np.clip(left[:, None] + (right - left)[:, None] * shares.round(15), left[:, None], right[:, None])
     y = problem.values(x)
-    # The levelled error is a ratio of divided differences. Taken at the rounded x, it stays right far from 0.
+    # The least error at degree + 2 points is a ratio of two divided differences. Their weights come from the points as
+    # floats hold them, and not from `shares`, because far from 0 the rounding of x would look like curvature.
     with np.errstate(all="ignore"):
         t = (x - left[:, None]) / (right - left)[:, None]
         weights = 1 / np.prod(t[:, :, None] - t[:, None, :] + np.eye(order + 1), axis=2)
@@ -78,13 +79,13 @@ def sample(problem: FitProblem, seeds: Floats, density: float) -> Floats:
 
 
 def around(problem: FitProblem, places: Floats) -> Floats:
-    """The places, and for the first few, neighbours at every distance: what was missed there may be of any width."""
+    """Places where a fit failed, with neighbours at every distance, since the missed feature may be of any width."""
     steps = (problem.high - problem.low) * 2.0 ** -np.arange(8, 48)
     return np.clip(np.r_[places, (places[:64, None] + np.r_[steps, -steps]).ravel()], problem.low, problem.high)
 
 
 def _with_summits(problem: FitProblem, x: Floats) -> Floats:
-    """Close in on the roughest cells for as long as that widens the range of values, as a half-seen spike does."""
+    """Refine the roughest cells for as long as the range of values grows: the grid may have only grazed a spike."""
     spread, calm = np.ptp(problem.values(x)), 0
     while calm < 2:
         roughest = np.argsort(demand(replace(problem, degree=1), x[:-1], x[1:]))[-4:]
@@ -111,6 +112,7 @@ def scaled_for(problem: FitProblem, segments: int, seeds: Floats) -> tuple[FitPr
 
 
 def too_many(problem: FitProblem, x: Floats, needs: Floats) -> InfeasibleError:
+    """The refusal of too many segments. If half of them crowd into one spot, it blames that place."""
     name, bound, total = problem.target.name, problem.bound, np.cumsum(needs)
     first, middle, last = x[np.searchsorted(total, total[-1] * np.array([0.25, 0.5, 0.75]))]
     if last - first < 1e-4 * (x[-1] - x[0]) and not any(problem.asymptotes):

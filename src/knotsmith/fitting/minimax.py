@@ -40,6 +40,7 @@ class Solution:
 
 def fewest(problem: FitProblem) -> Solution:
     exact = exact_curve(problem)
+    # A target that is itself piecewise polynomial is its own fit at any tolerance too small for the search.
     if exact and (not problem.bound.atol or problem.bound.atol < 1e-9 * problem.size):
         proved, strays = check(problem, exact)
         if not len(strays) and (proved or problem.bound.atol):
@@ -69,8 +70,9 @@ def _fewest_from(
             f"{problem.bound} is finer than float64 can resolve at x = {x[cramped.argmax()]:.6g}, where "
             f"{problem.target.name} is {y[cramped.argmax()]:.3g}. Loosen it, or add an rtol of 1e-13 or more."
         )
-    # The grid's band is off by up to `doubt`. Try the count that a band so much wider allows: only a tie, or
-    # nearly one, then fails, and refining settles it. If the doubt will not shrink, retreat to a narrower band.
+    # Between grid points the true band differs from the grid's by up to `doubt`, as a share of its width. Counting in a
+    # band that much wider never gives too many segments. That count fails only near a tie, and a finer grid then
+    # shrinks the doubt. If refining stalls more than `patience` times, narrow the band and accept one more segment.
     doubt, stalls, least, last_gap = 8 / _DENSITY[problem.degree] ** 2, 0, 1, np.inf
     for attempt in range(60):
         band = band_on(problem, x)
@@ -164,7 +166,11 @@ def check(problem: FitProblem, curve: PiecewisePolynomial) -> tuple[bool, Floats
 
 
 def band_on(problem: FitProblem, x: Floats, *, bridge: bool = True) -> Band:
-    """Refuses a jump that a continuous curve cannot pass: any beyond the band if `bridge`, else beyond half of it."""
+    """The band at these points, refusing a jump that a continuous curve cannot pass.
+
+    With `bridge`, that is a jump as high as the band. Without, the band's width is still being searched for, and a
+    jump of half its height would decide the error alone.
+    """
     y = problem.values(x)
     width = problem.width(y)
     if problem.continuous:

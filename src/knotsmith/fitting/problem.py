@@ -51,7 +51,7 @@ class FitProblem:
         pairs = np.c_[before, np.nextafter(before, np.inf)]
         reach = (self.high - self.low) * 1e-13 + np.spacing(np.abs(before)) * 64
         beyond = np.clip(pairs + reach[:, None] * [-1, 1], self.low, self.high)
-        # Across a jump, one float's step makes nearly all of the change over many.
+        # At a jump, the change across one float is nearly all of the change across many; on a steep slope it is not.
         rise, wider = (np.abs(np.diff(self.values(ends), axis=1))[:, 0] for ends in (pairs, beyond))
         return pairs[rise > 0.75 * wider + 64 * EPSILON * self.size]
 
@@ -93,6 +93,7 @@ class FitProblem:
         """Find even those that lie between floats, as tan's do."""
         if isinstance(self.target, Formula):
             for place in unbounded_places(self.target, self.low, self.high):
+                # Intervals also fail where the formula is merely awkward. At a pole the values grow toward the place.
                 away = np.spacing(abs(place)) * 2**20 + 1e-30 * (self.high - self.low)
                 around = np.r_[np.nextafter(place, [-np.inf, np.inf]), place, place - away, place + away]
                 inside = around[(self.low <= around) & (around <= self.high)]

@@ -1,9 +1,10 @@
 """A curve that can describe, save, export and plot itself."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
 import numpy as np
 
 from knotsmith import report
@@ -11,7 +12,7 @@ from knotsmith.core.bound import ErrorBound
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_file, write_folder
 from knotsmith.core.piecewise import PiecewisePolynomial
-from knotsmith.core.stored import reading, to_json, typed
+from knotsmith.core.stored import reading, to_json
 from knotsmith.core.target import Target
 from knotsmith.fitting import export
 from knotsmith.fitting.pictures import draw
@@ -156,6 +157,11 @@ class Fit(PiecewisePolynomial):
         verdict = ". ".join([head, *(line.capitalize() for line in rest[:1])]) + "."
         return report.page(self.name, verdict, sections, headline=tiles)
 
+    def files(self, name: str | None = None, *, c_type: str = "double") -> dict[str, str | bytes]:
+        """What `write` puts in a folder, by file name."""
+        name = name or export.c_name(self.name)
+        return {name + suffix: self._render(suffix, name, c_type) for suffix in SUFFIXES if suffix != ".png"}
+
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Write .json (which `load` reads), .csv, .c, .svg, .png or .html, by the path's suffix."""
         return write_file(path, self._render(Path(path).suffix.lower()), overwrite=overwrite)
@@ -167,7 +173,7 @@ class Fit(PiecewisePolynomial):
         path, name = Path(path), name or export.c_name(self.name)
         if path.suffix and not path.is_dir():
             return [write_file(path, self._render(path.suffix.lower(), name, c_type), overwrite=overwrite)]
-        files = {name + suffix: self._render(suffix, name, c_type) for suffix in SUFFIXES if suffix != ".png"}
+        files = self.files(name, c_type=c_type)
         write_folder(path, files, owner=f"fit {name}", overwrite=overwrite)
         return [path / file for file in files]
 
@@ -177,17 +183,38 @@ class Fit(PiecewisePolynomial):
             return (report.to_svg if suffix == ".svg" else report.to_png)(self.plot())
         return self.to_c(name, c_type=c_type) if suffix == ".c" else getattr(self, f"to_{suffix[1:]}")()
 
-    @staticmethod
-    def load(path: StrPath) -> "Fit":
+    @classmethod
+    def load(cls, path: StrPath) -> "Fit":
         """Read a curve that was saved as JSON."""
         with reading(path, "curve", FORMAT_VERSION) as fields:
-            rows = fields["coefficients"]
-            tails = [[np.nan] * len(rows[0]) if tail is None else tail for tail in fields["tails"]]
-            accuracy = typed(FitAccuracy, fields) if "status" in fields else None
+            saved = msgspec.convert(fields, _Saved)
+            accuracy = msgspec.convert(fields, FitAccuracy, strict=False) if "status" in fields else None
+            tails = [[np.nan] * len(saved.coefficients[0]) if tail is None else tail for tail in saved.tails]
             try:
-                target = as_target(str(fields["formula"])) if fields["formula"] else None
-                curve = Fit(fields["breakpoints"], rows, np.array(tails), str(fields["name"]), accuracy, target)
+                curve = cls(*map(np.array, (saved.breakpoints, saved.coefficients, tails)), saved.name, accuracy)
+                curve.summary()  # Meets a negative tolerance while the error can still name the file.
             except InputError as error:
                 raise ValueError(error) from error
-            curve.summary()  # Meets any ill-typed field while the error can still name the file.
-            return curve
+        return replace(curve, target=_saved_target(curve, saved.formula))
+
+
+class _Saved(msgspec.Struct):
+    name: str
+    formula: str | None
+    breakpoints: list[float]
+    coefficients: list[list[float]]
+    tails: tuple[list[float] | None, list[float] | None]
+
+
+def _saved_target(curve: Fit, formula: str | None) -> Target | None:
+    """The function to plot the curve against, unless the formula meant another when it was saved, as clip(x, 0) did."""
+    if not formula or curve.accuracy is None:
+        return None
+    try:
+        target = as_target(formula)
+    except InputError:
+        return None
+    x = curve.breakpoints[:-1, None] + np.diff(curve.breakpoints)[:, None] * [0.1, 0.5, 0.9]
+    with np.errstate(all="ignore"):
+        allowed = 2 * curve.max_error + 1e-9 * np.abs(curve(x)) + target.rounding_error(x)
+        return None if (np.abs(curve(x) - target(x)) > allowed).any() else target

@@ -44,7 +44,7 @@ def in_blocks(function: Callable[[Floats], Floats], x: object) -> Floats:
 
 
 def values(program: Program, x: Floats) -> list[Floats]:
-    """The value of every step."""
+    """The value of every instruction."""
     results: list[Any] = []
     for op, arguments, number in program:
         if op in ("x", "number"):
@@ -59,7 +59,7 @@ def rounding_error(program: Program, x: Floats) -> Floats:
     results, errors = values(program, x), list[Any]()
     for (op, arguments, _), value in zip(program, results, strict=True):
         operands, inherited = [results[i] for i in arguments], [errors[i] for i in arguments]
-        error = _step_error(op, value, operands, inherited) * _UPWARD
+        error = _instruction_error(op, value, operands, inherited) * _UPWARD
         if not np.isfinite(error).all() or not np.isfinite(value).all():
             error = np.where(np.isfinite(value) & ~np.isnan(error), error, np.inf)
             error = np.where(_exactly_singular(op, value, operands, inherited), 0.0, error)
@@ -67,7 +67,8 @@ def rounding_error(program: Program, x: Floats) -> Floats:
     return errors[-1]
 
 
-def _step_error(op: str, value: Any, operands: list[Any], errors: list[Any]) -> Any:
+def _instruction_error(op: str, value: Any, operands: list[Any], errors: list[Any]) -> Any:
+    """A bound on one result's error: how far its operands' errors can spread it, plus its own rounding."""
     if not operands:
         return 4 * ROUNDING if op == "pi" else np.float64(0)
     a, b, ea, eb = operands[0], operands[-1], errors[0], errors[-1]
@@ -81,6 +82,7 @@ def _step_error(op: str, value: Any, operands: list[Any], errors: list[Any]) -> 
         case "mul" | "square":
             exact = (_short(a) & _short(b)) | (a == 0) | (b == 0)
             spread = abs(a) * eb + abs(b) * ea + ea * eb
+            # Where the true spread is not 0, though its float may have underflowed to 0.
             touched = ((ea > 0) & ((b != 0) | (eb > 0))) | ((eb > 0) & (a != 0))
             return spread + TINY * touched + ~exact * (abs(value) * ROUNDING + TINY)
         case "div":
@@ -107,7 +109,7 @@ def _step_error(op: str, value: Any, operands: list[Any], errors: list[Any]) -> 
 
 
 def _exactly_singular(op: str, value: Any, operands: list[Any], errors: list[Any]) -> Bools:
-    """Where a step meets, or passes on, a pole or an undefined point that no rounding or overflow caused."""
+    """Where an instruction meets, or passes on, a pole or an undefined point that no rounding or overflow caused."""
     if op == "select":
         taken = np.where(operands[0] >= 0, errors[1], errors[2])
         return (errors[0] == 0) & np.isnan(operands[0]) | (errors[0] == 0) & (taken == 0)
@@ -134,5 +136,6 @@ def _short(a: Any) -> Bools:
 
 
 def _ends(a: Any, error: Any) -> tuple[Any, Any]:
+    """Floats on either side of every value that `a` may stand for."""
     reach = np.where(error > 0, error * _UPWARD + abs(a) * (2 * ROUNDING), 0.0)
     return a - reach, a + reach

@@ -52,6 +52,8 @@ def _rank(bits: Ints) -> Ints:
 
 
 def _switches(program: Program, whole: bool, scan: Floats) -> Floats:
+    """Where the program's value changes its sign or, with `whole`, its whole part."""
+
     def test(x: Floats) -> Floats:
         return in_blocks(lambda block: values(program, block)[-1], x)
 
@@ -67,7 +69,7 @@ def _switches(program: Program, whole: bool, scan: Floats) -> Floats:
         start = branch(left)
         before, left = first_change(lambda x, start=start: branch(x) != start, left, right)  # type: ignore[misc]
         places = np.where(on_edge(before), before, left)
-        # Rounding can flatten the test over a few floats: the plainest of them is the true place.
+        # Rounding can hold the value on the edge for several floats. The one with few decimals is the true place.
         plain: Floats = places.round(12)
         found.append(np.where(on_edge(plain) & on_edge(places) & (test(plain) == test(places)), plain, places))
     return np.concatenate(found)

@@ -1,4 +1,4 @@
-"""The range of each step of a formula, as two exact ends. Unlike a ball, such a range can stop exactly at 0."""
+"""The range of each instruction of a formula, as two exact ends. Unlike a ball, such a range can stop exactly at 0."""
 
 from flint import arb
 
@@ -6,7 +6,7 @@ from knotsmith.functions.balls import OPERATIONS
 from knotsmith.functions.primitives import PRIMITIVES
 from knotsmith.functions.program import Program
 
-# None where the step may be undefined or unbounded.
+# None where the instruction may be undefined or unbounded.
 Span = tuple[arb, arb] | None
 
 

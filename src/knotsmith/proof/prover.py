@@ -132,6 +132,8 @@ def _horner(origin: float, row: Floats) -> Program:
 
 @dataclass(frozen=True)
 class _Claim:
+    """That one polynomial, in powers of x - origin, is within the bound of one formula."""
+
     program: Program
     polynomial: arb_poly
     origin: float
@@ -148,6 +150,7 @@ class _Claim:
         model = taylor_model(self.program, low, high, terms)
         if model is not None and self._covers(model, low, high):
             return True
+        # A model with so small a remainder is sharp, and a plain range would do no better.
         if model is not None and model[-1].rad() * (arb(high) - low) ** (terms - 1) < self.bound.atol:
             return False
         span = spans(self.program, low, high)[-1]  # Needs no derivative, as at the foot of a square root.
@@ -157,7 +160,7 @@ class _Claim:
         middle, radius = (arb(low) + high) / 2, (arb(high) - low) / 2
         fitted = self.polynomial(arb_poly([middle - self.origin, 1]))
         atol, rtol = (arb(part) * (1 + arb(GRACE)) for part in (self.bound.atol, self.bound.rtol))
-        # Either sign would be sound in the place of |f|; the one that f has is sharp.
+        # |f| is no polynomial. Both f and -f are at most |f|, so either is sound; the positive one loses nothing.
         rtol = rtol if model[0].mid() >= 0 else -rtol
         errors = [fitted[k] - c for k, c in enumerate(model)]
         return all(

@@ -2,6 +2,11 @@
 
 With jumps this is O'Rourke's greedy method (1981). Without, it is a minimum-link path (Imai and Iri, 1986): each
 link is the extreme line of those that cross the last one and get furthest.
+
+While a segment grows, the lines that still fit lie between two extremes: the steepest, which touches the floor early
+and the ceiling late, and the flattest, which does the opposite. A new point can only turn them toward each other, about
+a point of the floor's upper hull or of the ceiling's lower hull. The segment ends at a point that both of them miss.
+A hull is rows `head` to `end - 1` of an array of (x, y).
 """
 
 import math
@@ -27,6 +32,7 @@ def _tangent(hull: Floats, head: int, end: int, x: float, y: float, side: float)
 
 @compiled
 def _push(hull: Floats, head: int, end: int, x: float, y: float, side: float) -> int:
+    """Add a point to a hull, dropping those that it hides. Returns the new end."""
     while end - head >= 2:
         ax, ay, bx, by = hull[end - 2, 0], hull[end - 2, 1], hull[end - 1, 0], hull[end - 1, 1]
         if side * ((by - ay) * (x - bx) - (y - by) * (bx - ax)) > 0:
@@ -68,6 +74,7 @@ def trace_lines(
         if low > high:
             return len(links) + 1
         top, bottom = steep_y + steep * (at - steep_x), flat_y + flat * (at - flat_x)
+        # Whether the band here lies wholly below the flattest line, or wholly above the steepest.
         falls, rises = flat > -math.inf and high < bottom, steep < math.inf and low > top
         cliff = walled and not joined and floor_end > 0 and (low > last_high or high < last_low)
         cliff = cliff and np.nextafter(last_x, at) == at  # The function itself jumps: no line may climb that.
@@ -75,6 +82,7 @@ def trace_lines(
             if count + 1 >= len(links):
                 return len(links) + 1
             px, py, slope = (flat_x, flat_y, flat) if falls else (steep_x, steep_y, steep)
+            # The segment ends this share of the way from the last point to this one: where it meets a wall, if any.
             share = 1.0 if joined else 0.5
             if cliff:
                 px, share = last_x, 1.0
@@ -88,7 +96,7 @@ def trace_lines(
             links[count, 0], links[count, 1], links[count, 2], links[count, 3] = px, py, slope, end
             count += 1
             steep, flat = math.inf, -math.inf
-            # A joined link keeps the wall that the last one leant on: clearing it is what makes the two cross.
+            # To cross the last link, the next must also clear the hull that the last one touched, so that hull stays.
             if rises or not joined:
                 floor_head = floor_end = 0
                 if walled and end < at:

@@ -35,6 +35,7 @@ def _fits(x: Floats, y: Floats, width: Floats, start: float, finish: float, row:
 
 @compiled
 def _jumps(x: Floats, y: Floats, width: Floats, i: int) -> bool:
+    """Whether the band breaks apart between point i and the float just before it."""
     return abs(y[i] - y[i - 1]) > width[i] + width[i - 1] and np.nextafter(x[i - 1], x[i]) == x[i]
 
 

@@ -1,4 +1,4 @@
-"""The discrete problem: points with a band around each, and the curves that stay inside."""
+"""A band, and the search for the narrowest one that a count of segments can stay inside."""
 
 import math
 from dataclasses import dataclass, replace
@@ -44,6 +44,7 @@ class Band:
     def tightest(self, segments: int, scale: float, precision: float) -> tuple[float, PiecewisePolynomial]:
         """The least scale that `segments` can meet, searched for from `scale`, and its curve."""
         floor = self._noise
+        # `good` is a scale that was met and `bad` one that was not: stride until both are known, and then bisect.
         good, bad, step = math.inf, 0.0, 1 + 2 * (self.degree + 1) / segments
         while good > max(bad * (1 + precision), floor):
             count, traced = self._trace(scale, segments)
@@ -89,7 +90,8 @@ class Band:
             links = np.empty((limit, 4))
             count = trace_levels(x, y, width, self.walled, links)
             return count, (links[:count],)
-        # A cubic's error has one sign at both ends, so cubics meet best at the band's edge; parabolas do not.
+        # A best cubic errs the same way at both ends, so cubics join best at the band's edge, where each ends anyway.
+        # A parabola errs in opposite ways, so parabolas join best at its centre. Both are tried.
         for meeting in (CENTRED, FREE) if self.continuous else (JUMP,):
             rows, ends = np.empty((best[0] - 1, self.degree + 1)), np.empty((best[0] - 1, 2), np.int64)
             count = trace_polynomials(x, y, width, meeting, self.walled, rows, ends)
