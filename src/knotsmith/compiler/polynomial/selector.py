@@ -10,6 +10,7 @@ from knotsmith.compiler.decision_diagram import anneal_labels
 from knotsmith.compiler.operand import Operand
 from knotsmith.core.arrays import Ints
 
+MAX_SPARE_BITS = 3  # address bits that a direct table may have beyond what numbering its segments would take
 _MAX_RELABELLED = 64  # segments
 
 
