@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knotsmith.accuracy.reference import Reference, Slack
-from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.arrays import Ints
 from knotsmith.report import decimate
 
 
@@ -24,10 +24,8 @@ class CodeErrors:
     held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
 
 
-def measure(
-    reference: Reference, outputs: Ints, slack: Slack | None, cells: tuple[Floats, Floats] | None
-) -> CodeErrors:
-    """`cells` is a ROM's `cell_values`."""
+def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErrors:
+    """`outputs` has one code for each input code, and `slack` is drawn on the plot."""
     input, output = reference.input, reference.output
     first, count = int(np.argmax(reference.cared)), int(reference.cared.sum())
     rows = slice(first, first + count)
@@ -38,21 +36,15 @@ def measure(
     del steps
     kept = decimate(error, bins=400)
     trace = [input.decode(input.min_code + first + kept), output.decode(exact[kept]), output.decode(outputs[kept])]
-    between = None
-    if cells:
-        x, values = cells[0].ravel(), cells[1].ravel()
-        held = np.repeat(outputs, cells[0].shape[1])
-        between, kept = float(np.abs(held - values).max()), decimate(held - values, bins=600)
-        trace = [x[kept], output.decode(values[kept]), output.decode(held[kept])]
     if slack:
         trace.append(slack.at(exact[kept], output) * output.scale)
     return CodeErrors(
-        abs(float(error[worst])),
-        float(input.decode(input.min_code + first + worst)),
-        float(np.sqrt(error @ error / count)),
-        monotone,
-        count,
-        int(np.count_nonzero(np.abs(reference.values[rows] - exact) > 1)),
-        between,
-        [series.tolist() for series in trace],
+        max_error_ulp=abs(float(error[worst])),
+        worst_x=float(input.decode(input.min_code + first + worst)),
+        rms_error_ulp=float(np.sqrt(error @ error / count)),
+        monotone=monotone,
+        checked=count,
+        saturated=int(np.count_nonzero(np.abs(reference.values[rows] - exact) > 1)),
+        between_ulp=None,
+        trace=[series.tolist() for series in trace],
     )

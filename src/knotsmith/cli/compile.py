@@ -12,6 +12,7 @@ from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError
+from knotsmith.core.options import CircuitOptions
 from knotsmith.core.progress import progress
 
 if TYPE_CHECKING:
@@ -19,35 +20,21 @@ if TYPE_CHECKING:
     from knotsmith.network import NetworkDesign
 
 
-@Parameter(name="*", group="One function")
 @dataclass(frozen=True, kw_only=True)
-class FunctionOptions:
+class _Ports:
     input: str | None = None
     """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8)."""
     output: str | None = None
     """The output format. Outputs saturate."""
     domain: Domain = None
     """Inputs outside this range may give any output."""
-    rounding: str = "faithful"
-    """faithful (under 1 ULP) or correct (at most half an ULP)."""
-    atol: float | None = None
-    """An absolute tolerance, instead of a rounding."""
-    rtol: float | None = None
-    """A relative tolerance, added to --atol."""
-    monotone: bool = False
-    """Never let the output move against a monotone target."""
-    architecture: str = "auto"
-    """auto, rom, multipartite, linear, quadratic, cubic, or a textbook plain-linear, plain-quadratic, plain-cubic."""
-    reductions: Annotated[bool, Parameter(negative="--no-reductions")] = True
-    """Use symmetry, linear parts and flat tails."""
-    words: int | None = None
-    """Instead of --input: a plain ROM of this many words over --domain."""
-    device: str = "lut4"
-    """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C)."""
-    goal: str = "area"
-    """area or speed."""
-    effort: str = "normal"
-    """quick, normal, or high, which synthesises the best candidates with Yosys."""
+
+
+@Parameter(name="*", group="One function")
+@dataclass(frozen=True, kw_only=True)
+class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the help starts with the ports
+    # Declared again only to give it a negative spelling, which no other flag has.
+    reductions: Annotated[bool, Parameter(negative="--no-reductions")] = CircuitOptions.reductions
 
 
 _DEFAULTS = FunctionOptions()

@@ -6,37 +6,27 @@ from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES, Device
-from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN
+from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, Job
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
+from knotsmith.core.options import CircuitOptions
 
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 24
 MAX_OUTPUT_BITS = 32
-MAX_WORDS = 1 << 16
 ROUNDINGS = {"faithful": FAITHFUL, "correct": NEAREST}
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(frozen=True, kw_only=True)
+class Request(CircuitOptions):
     """The arguments of `compile`, which describes them."""
 
     input: Format
     output: Format
     name: str
     domain: Domain | None = None
-    rounding: str = "faithful"
-    atol: float | None = None
-    rtol: float | None = None
-    monotone: bool = False
-    architecture: str = "auto"
-    reductions: bool = True
-    words: int | None = None
-    device: str = "lut4"
-    goal: str = "area"
-    effort: str = "normal"
     stages: int = 0
 
     def __post_init__(self) -> None:
@@ -53,8 +43,12 @@ class Request:
         require_choice("device", self.device, DEVICES)
         require_choice("goal", self.goal, ("area", "speed"))
         require_choice("effort", self.effort, EFFORTS)
+        for flag in fields(self):
+            if flag.type is bool:
+                object.__setattr__(self, flag.name, bool(getattr(self, flag.name)))
         object.__setattr__(self, "stages", require_integer("stages", self.stages, 0, MAX_STAGES))
         object.__setattr__(self, "domain", self.domain and finite(self.domain, self.input))
+        object.__setattr__(self, "words", self.words and int(self.words))
         if bound := self.bound:
             if self.rounding != "faithful":
                 raise InputError(f"rounding={self.rounding!r} and {bound} both set the accuracy. Give only one.")
@@ -92,10 +86,17 @@ class Request:
         # A block RAM's output is a register.
         return replace(device, has_block_ram=device.has_block_ram and self.stages > 0, wants_speed=self.goal == "speed")
 
+    @property
+    def job(self) -> Job:
+        """What the search needs to know."""
+        names = list(ARCHITECTURES) if self.architecture == "auto" else [self.architecture]
+        return Job(self.input, self.output, names, self.priced, EFFORTS[self.effort], self.reductions)
+
     def command(self, target: str, **reading: object) -> str:
         """The command that repeats this request, if one can. `reading` is the options that pick out the target."""
         formats = [self.output] if self.words else [self.input, self.output]
         if any(form.fraction_bits is None for form in formats):
             return ""
-        options = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-        return command_line(["compile", target], reading | options | ({"input": None} if self.words else {}))
+        changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
+        options = reading | dict.fromkeys(("input", "output", "name", "domain")) | changed
+        return command_line(["compile", target], options | ({"input": None} if self.words else {}))

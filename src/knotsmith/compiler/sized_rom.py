@@ -1,20 +1,50 @@
 """A ROM of a chosen size over a chosen range, whose words each serve a whole cell of real inputs."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
+from knotsmith.accuracy.domain import Held
+from knotsmith.accuracy.measurement import CodeErrors, measure
+from knotsmith.accuracy.reference import Reference
+from knotsmith.compiler.fixed import monotone_part
+from knotsmith.compiler.request import Request
+from knotsmith.compiler.search import Candidate, candidates
+from knotsmith.compiler.winner import choose
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InfeasibleError, InputError
+from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.format import Format
 from knotsmith.core.target import Target
+from knotsmith.report import decimate
 
+MAX_WORDS = 1 << 16
 _POINTS = 65  # in each cell, both edges included
 
 
-def address_format(words: int, domain: tuple[float, float] | None) -> Format:
+def solve(target: Target, request: Request, advance: Callable[[], None]) -> tuple[list[Candidate], CodeErrors]:
+    assert request.words
+    assert request.domain
+    input, output = request.input, request.output
+    target = Held(target, request.domain)  # The first address's value can round to just outside the range.
+    x, values = _cell_values(target, input, output, request.words)
+    reference = Reference.of(target, input, output, (x[0, 0], x[-1, 0]))
+    corridor = _cell_corridor(values, input)
+    corridor = monotone_part(corridor, reference) if request.monotone else corridor
+    job = replace(request.job, architectures=["rom"], reductions=False)
+    found, outputs = choose(candidates(corridor, job, advance), corridor, request, advance)
+    x, values, held = x.ravel(), values.ravel(), np.repeat(outputs[: request.words], _POINTS)
+    kept = decimate(held - values, bins=600)
+    trace = [series.tolist() for series in (x[kept], output.decode(values[kept]), output.decode(held[kept]))]
+    between = float(np.abs(held - values).max())
+    return found, replace(measure(reference, outputs, None), between_ulp=between, trace=trace)
+
+
+def address_format(words: object, domain: tuple[float, float] | None) -> Format:
     """The address is the cell's number: from the middle, in two's complement, if 2**n words lie evenly about 0."""
+    words = require_integer("words", words, 2, MAX_WORDS)
     if domain is None or not math.isfinite(domain[1] - domain[0]):
         raise InputError(f"words={words} needs a finite range to cover. Add a domain, such as domain=(-5, 5).")
     low, high = domain
@@ -24,7 +54,7 @@ def address_format(words: int, domain: tuple[float, float] | None) -> Format:
     return Format(bits, False, step, -low / step)
 
 
-def cell_values(target: Target, input: Format, output: Format, words: int) -> tuple[Floats, Floats]:
+def _cell_values(target: Target, input: Format, output: Format, words: int) -> tuple[Floats, Floats]:
     """Real inputs across each cell, and the clipped target there in output codes; both (words, points)."""
     x = input.decode(input.codes()[:words, None] + np.linspace(0, 1 - 2.0**-30, _POINTS))
     values = np.clip(target(x) / output.scale + output.zero_point, output.min_code, output.max_code)
@@ -35,7 +65,7 @@ def cell_values(target: Target, input: Format, output: Format, words: int) -> tu
     return x, values
 
 
-def cell_corridor(values: Floats, input: Format) -> Corridor:
+def _cell_corridor(values: Floats, input: Format) -> Corridor:
     """The middle of a cell's values gives it the least worst error. Addresses past the last word repeat it."""
     words: Ints = np.rint((values.min(axis=1) + values.max(axis=1)) / 2).astype(np.int64)
     words = np.pad(words, (0, (1 << input.bits) - len(words)), "edge")

@@ -1,0 +1,62 @@
+"""A unit between two fixed-point formats, from its corridor to its measured error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from knotsmith.accuracy.corridor import Corridor
+from knotsmith.accuracy.measurement import CodeErrors, measure
+from knotsmith.accuracy.reference import Reference
+from knotsmith.compiler.ladder import climb
+from knotsmith.compiler.request import Request
+from knotsmith.compiler.search import Candidate, candidates
+from knotsmith.compiler.winner import choose
+from knotsmith.core.errors import InfeasibleError
+from knotsmith.core.target import Target
+
+
+def solve(target: Target, request: Request, advance: Callable[[], None]) -> tuple[list[Candidate], CodeErrors]:
+    reference = Reference.of(target, request.input, request.output, request.domain)
+    corridor = allowed_outputs(reference, request)
+    if request.bound:
+        found = climb(corridor, reference, request, request.job, advance)
+    else:
+        found = candidates(corridor, request.job, advance)
+    found, outputs = choose(found, corridor, request, advance)
+    del corridor  # At 24 bits, measuring needs its memory.
+    return found, measure(reference, outputs, request.slack)
+
+
+def allowed_outputs(reference: Reference, request: Request) -> Corridor:
+    """The corridor that the request's accuracy leaves, or a refusal that says where it closes."""
+    corridor = _open(reference.corridor(request.slack), reference, request)
+    return monotone_part(corridor, reference) if request.monotone else corridor
+
+
+def _open(corridor: Corridor, reference: Reference, request: Request) -> Corridor:
+    """Refuse a tolerance that falls between two output codes."""
+    if corridor.is_open:
+        return corridor
+    closed = np.flatnonzero(corridor.low > corridor.high)
+    step, index = request.output.scale, int(closed[0])
+    value = (reference.clipped()[index] - request.output.zero_point) * step
+    raise InfeasibleError(
+        f"{request.bound} cannot hold at x = {request.input.decode(request.input.min_code + index):g}, where "
+        f"{reference.target.name} is {value:.6g} and {request.output} has steps of {step:g} ({len(closed):,} inputs "
+        f"fail). Use atol={step / 2!r} or more, or more output fraction bits."
+    )
+
+
+def monotone_part(corridor: Corridor, reference: Reference) -> Corridor:
+    """Keep only the codes that a monotone output can pass through."""
+    values = reference.clipped()[reference.cared]
+    direction = 1 if values[-1] >= values[0] else -1
+    low = np.maximum.accumulate(corridor.low[::direction])[::direction]
+    high = np.minimum.accumulate(corridor.high[::-direction])[::-direction]
+    if (low > high).any():
+        x = reference.input.decode(reference.input.min_code + np.flatnonzero(low > high)[[0, -1]])
+        raise InfeasibleError(
+            f"No monotone output is accurate enough: {reference.target.name} turns back between x = {x[0]:g} and "
+            f"{x[1]:g}. Leave out monotone, or give a domain on which it is monotone."
+        )
+    return Corridor(low, high, direction)

@@ -1,0 +1,56 @@
+"""From the search's ranked candidates to one that has been checked on every input code."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+from knotsmith.accuracy.corridor import Corridor
+from knotsmith.circuit.evaluate import tighten
+from knotsmith.compiler import polynomial
+from knotsmith.compiler.request import Request
+from knotsmith.compiler.search import Candidate, checked, merit
+from knotsmith.compiler.tabular import rom
+from knotsmith.core.arrays import Ints
+from knotsmith.core.errors import InfeasibleError
+from knotsmith.tools import synthesize
+
+_SYNTHESISED = 10  # candidates, at high effort
+_FAMILIES = {"lut4": ("ice40", "lut4"), "lut6": ("xilinx", "lut6"), "asic": ("gates", "gates")}
+
+
+def choose(
+    found: list[Candidate], corridor: Corridor, request: Request, advance: Callable[[], None]
+) -> tuple[list[Candidate], Ints]:
+    """The candidates with the winner first, and its output for every input code."""
+    if request.effort == "high" and request.device in _FAMILIES:
+        found = _measured(found, request, advance)
+    for place, candidate in enumerate(found):
+        if passed := checked(candidate, corridor):
+            return [passed[0], *found[place + 1 :]], passed[1]
+        # Every candidate is built to stay in the corridor. The tests turn this warning into an error.
+        warnings.warn(
+            f"A candidate failed its check and was dropped: {candidate.architecture}, {candidate.summary}, after "
+            f"{', '.join(candidate.reductions) or 'no reduction'}. The result is still checked on every input, but may "
+            "be larger than it need be. Please report this as a fault in knotsmith.",
+            stacklevel=1,
+        )
+    chosen = request.architecture != "auto"
+    kind = f"{request.architecture} " * chosen + "circuit"
+    raise InfeasibleError(
+        f"Found no {kind} that is {request.accuracy}{' and monotone' * request.monotone} from {request.input} to "
+        f"{request.output}, within {polynomial.MAX_SEGMENTS:,} segments or {1 << rom.MAX_ADDRESS_BITS:,} words. "
+        f"Loosen the accuracy or use fewer bits{', or let the architecture be auto' * chosen}."
+    )
+
+
+def _measured(found: list[Candidate], request: Request, advance: Callable[[], None]) -> list[Candidate]:
+    """Synthesise the leaders, and rank them by their real counts."""
+    family, figure = _FAMILIES[request.device]
+    leaders: list[Candidate] = []
+    for candidate in found[:_SYNTHESISED]:
+        if candidate.cost <= 1.3 * found[0].cost + 10 or not leaders:
+            counts = synthesize(tighten(candidate.circuit), request.name, families=family, timing=False)
+            leaders.append(replace(candidate, measured=getattr(counts, figure)))
+            advance()
+    others = [candidate for candidate in found if not any(candidate.circuit is known.circuit for known in leaders)]
+    return sorted(leaders, key=lambda candidate: merit(candidate, request.priced)) + others

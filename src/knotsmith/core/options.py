@@ -1,0 +1,27 @@
+"""The options of `compile`, declared once for Python and for the command, whose help must load no numerical library."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CircuitOptions:
+    rounding: str = "faithful"
+    """faithful (under 1 ULP) or correct (at most half an ULP)."""
+    atol: float | None = None
+    """An absolute tolerance, instead of a rounding."""
+    rtol: float | None = None
+    """A relative tolerance, added to --atol."""
+    monotone: bool = False
+    """Never let the output move against a monotone target."""
+    architecture: str = "auto"
+    """auto, rom, multipartite, linear, quadratic, cubic, or a textbook plain-linear, plain-quadratic, plain-cubic."""
+    reductions: bool = True
+    """Use symmetry, linear parts and flat tails."""
+    words: int | None = None
+    """Instead of --input: a plain ROM of this many words over --domain."""
+    device: str = "lut4"
+    """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C)."""
+    goal: str = "area"
+    """area or speed."""
+    effort: str = "normal"
+    """quick, normal, or high, which synthesises the best candidates with Yosys."""
