@@ -118,7 +118,7 @@ def pictures(folder):
     with report.canvas(height=2.4) as (figure, (axes,)):
         axes.plot(x, sigmoid(x))
         axes.set(xlabel="x", title="1 / (1 + exp(-x))")
-    write_file(folder / "park-sigmoid.svg", report.to_svg(figure))
+    write_file(folder / "park-sigmoid.svg", report.to_svg(figure), overwrite=True)
     with report.canvas(2, 3, height=4.6, sharex=True, sharey=True) as (figure, panels):
         for axes, tolerance in zip(panels, cases, strict=True):
             curve = ks.fit("sigmoid", (-5, 5), **tolerance)
@@ -126,7 +126,7 @@ def pictures(folder):
             axes.plot(curve.breakpoints, curve(curve.breakpoints), "o-", markersize=2.5, linewidth=1)
             ((kind, value),) = tolerance.items()
             axes.set(title=f"{kind}={value:g}: {len(curve)} segments")
-    write_file(folder / "park-fits.svg", report.to_svg(figure))
+    write_file(folder / "park-fits.svg", report.to_svg(figure), overwrite=True)
     ks.fit("sigmoid", (-5, 5), atol=0.01).save(folder / "fit-sigmoid.svg")
 
 

@@ -89,7 +89,7 @@ def main():
                 axes.step(*front, where="post", color=color, label=label)
             axes.set(xscale="log", xlabel="iCE40 LUT4s", ylabel="test NRMSE, in fixed point")
             axes.legend()
-        write_file(arguments.plot, report.to_svg(figure))
+        write_file(arguments.plot, report.to_svg(figure), overwrite=True)
 
 
 if __name__ == "__main__":

@@ -17,4 +17,4 @@ curves = [run.curve(f"0:{channel}") for channel in range(len(run.network.layers[
 curve = max(curves, key=lambda curve: np.std(curve(x) - as_target("gelu")(x)))
 design = ks.compile(Curve(curve, "learned activation"), "s12.9", "s12.8")
 print(design)
-write_file(sys.argv[2], to_svg(design.plot()))
+write_file(sys.argv[2], to_svg(design.plot()), overwrite=True)

@@ -40,7 +40,7 @@ def main():
         axes.set(yscale="log", ylim=(1e-6, 2), xlabel="distance from the sample, in knots", ylabel="relative change")
         axes.legend()
         if options.picture:
-            write_file(options.picture, to_svg(figure))
+            write_file(options.picture, to_svg(figure), overwrite=True)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ write_file(table, load_digits(as_frame=True).frame.to_csv(index=False))
 
 knotsmith("train", table, "--target", "target", "--out", run, "--force")
 formats = ("--input", "s12.8", "--output", "s12.8")
-knotsmith("compile", run, "--activation", "0:0", *formats, "--name", "learned", "--out", build, "--verify")
+knotsmith("compile", run, "--activation", "0:0", *formats, "--name", "learned", "--out", build, "--verify", "--force")
 
-picture = write_file(folder / "learned.png", to_png(ks.Design.load(build).plot()))
+picture = write_file(folder / "learned.png", to_png(ks.Design.load(build).plot()), overwrite=True)
 print(f"\nThe picture of the learned curve: {picture}\nIts Verilog: {build / 'learned.v'}")

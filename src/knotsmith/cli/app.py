@@ -7,7 +7,11 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
+from knotsmith.cli.inputs import input_files
+from knotsmith.cli.output import escape_unprintable
+from knotsmith.core.command import unescaped
 from knotsmith.core.errors import KnotsmithError
+from knotsmith.core.files import protecting
 
 COMMANDS = ("train", "predict", "study", "fit", "compile", "table")
 
@@ -27,7 +31,11 @@ for _name in COMMANDS:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        escape_unprintable()
+        words = unescaped(sys.argv[1:] if arguments is None else arguments)
+        command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
+        with protecting(input_files(bound)):
+            command(*bound.args, **bound.kwargs)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has left, as `head` does. Python would try the flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,6 +12,7 @@ from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.request import Request
+from knotsmith.core.command import for_comment
 from knotsmith.core.format import Format
 from knotsmith.report import Facts, Picture, Section, Table
 from knotsmith.tools import Synthesis, Verification
@@ -93,7 +94,7 @@ class Description:
         """The opening comment of each source file."""
         checked = f"all {self.errors.checked:,} inputs{' in the domain' * self._has_dont_cares} checked"
         first = f"{self.target}: {self.input} -> {self.output}, worst error {self._worst()}, {checked}"
-        return [first, *filter(None, [self.command]), str(self.candidates[0]), *self.caveats()]
+        return [first, *filter(None, [for_comment(self.command)]), str(self.candidates[0]), *self.caveats()]
 
     @property
     def _has_dont_cares(self) -> bool:

@@ -37,6 +37,7 @@ class _Module:
     def __init__(self, circuit: Circuit, name: str) -> None:
         self.circuit, self.net = circuit, Netlist(circuit, name)
         self.read: set[tuple[Node | None, int]] = set()
+        self.registered = {node.args[0] for node in circuit.nodes if node.op is Op.REGISTER}
         self.tables: dict[tuple[Bit, ...], list[Node]] = {}
         for node in self.net.signals:
             if node.op is Op.TABLE:
@@ -83,7 +84,8 @@ class _Module:
         elif group := self.tables.pop(tuple(address := self.net.wiring.operands(node)[0]), None):
             names = [self.net.names[table] for table in group]
             yield from ("", *(self.declare("wire", table) for table in group))
-            yield from (*lookup(self.net.fresh(f"{names[0]}_table"), self.text(address), group, names), "")
+            function, flat = self.net.fresh(f"{names[0]}_table"), node in self.registered
+            yield from (*lookup(function, self.text(address), group, names, flat=flat), "")
 
     def expression(self, node: Node) -> str:
         operands = self.net.wiring.operands(node)

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from knotsmith.circuit.graph import Node
-from knotsmith.emit.netlist import spans, words_of
+from knotsmith.core.arrays import Ints
+from knotsmith.emit.netlist import indented, spans, words_of
 
-# Simulators try a case's labels one by one, so a longer table becomes an array.
-_MAX_CASE_WORDS = 1024
+# Simulators try a case's labels one by one, so a longer table becomes cases within a case.
+_MAX_CASE_BITS = 10
+_PAGE_BITS = 6
 
 
 def literal(value: int, width: int) -> str:
@@ -18,25 +20,31 @@ def literal(value: int, width: int) -> str:
     return f"{width}'d{value}" if value >= 0 else f"-{width}'sd{-value}"
 
 
-def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]) -> Iterator[str]:
-    """Lines that drive `wires`, which are already declared. Both forms are ones that synthesis reads as a ROM."""
+def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str], *, flat: bool) -> Iterator[str]:
+    """Lines that drive `wires`, which are already declared. `flat` keeps one case, which block RAM needs.
+
+    It is a function, since ASIC synthesis ignores the `initial` that would fill an array.
+    """
     rows = np.stack([words_of(table) for table in tables], axis=1)
     bits, width = tables[0].args[0].width, sum(table.width for table in tables)
-    words = {
-        span: _joined([literal(int(word), table.width) for word, table in zip(rows[span.start], tables, strict=True)])
-        for span in spans(rows)
-    }
-    if len(rows) > _MAX_CASE_WORDS:
-        yield f"reg [{width - 1}:0] {name} [0:{len(rows) - 1}];"
-        yield from (f"initial {name}[{entry}] = {word};" for span, word in words.items() for entry in span)
-        yield f"assign {_joined(wires)} = {name}[{address}];"
-        return
-    yield from (f"function [{width - 1}:0] {name}(input [{bits - 1}:0] entry);", "  case (entry)")
-    for span, word in words.items():
-        *before, last = textwrap.wrap(", ".join(literal(entry, bits) for entry in span), 80)
-        yield from (f"    {labels}" for labels in before)
-        yield f"    {last}: {name} = {word};"
-    yield from ("  endcase", "endfunction", f"assign {_joined(wires)} = {name}({address});")
+
+    def assigned(row: Ints) -> str:
+        return f"{name} = {_joined([literal(int(word), table.width) for word, table in zip(row, tables, strict=True)])};"
+
+    def case(rows: Ints, size: int) -> Iterator[str]:
+        """For the words that the low `size` bits of the address tell apart."""
+        low = 0 if flat or bits <= _MAX_CASE_BITS else (size - 1) // _PAGE_BITS * _PAGE_BITS
+        pages = rows.reshape(-1, 1 << low, len(tables))
+        yield "case (entry)" if size - low == bits else f"case (entry[{size - 1}:{low}])"
+        for span in spans(pages.reshape(len(pages), -1)):
+            page = pages[span.start]
+            *before, last = textwrap.wrap(", ".join(literal(entry, size - low) for entry in span), 80)
+            first, *rest = [assigned(page[0])] if (page == page[0]).all() else case(page, low)
+            yield from indented([*before, f"{last}: {first}", *rest])
+        yield "endcase"
+
+    yield f"function [{width - 1}:0] {name}(input [{bits - 1}:0] entry);"
+    yield from (*indented(case(rows, bits)), "endfunction", f"assign {_joined(wires)} = {name}({address});")
 
 
 def _joined(parts: Sequence[str]) -> str:

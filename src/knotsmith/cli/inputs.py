@@ -1,0 +1,37 @@
+"""The files that a command reads, found from its arguments, so that no command has to list them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import is_dataclass
+from inspect import BoundArguments
+from pathlib import Path
+
+from knotsmith.core.files import MANIFEST
+
+
+def input_files(bound: BoundArguments) -> Iterator[Path]:
+    """Each file that is named by a positional word, or by a path option other than --out."""
+    options = [value for name, value in bound.kwargs.items() if name != "out"]
+    named = [value for value in _leaves(bound.args) if isinstance(value, str | Path)]
+    named += [value for value in _leaves(options) if isinstance(value, Path)]
+    for path in map(Path, filter(os.path.exists, named)):  # Path.exists raises on a long formula.
+        yield from _model_files(path) if path.is_dir() else [path]
+
+
+def _leaves(value: object) -> Iterator[object]:
+    if is_dataclass(value):
+        value = list(vars(value).values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _model_files(folder: Path) -> Iterator[Path]:
+    """A folder may also hold outputs, such as earlier predictions, which stay free to be replaced."""
+    from knotsmith.training.run import FILES, is_run
+
+    yield from folder.glob("*.safetensors*")
+    if is_run(folder):
+        yield from (folder / name for name in (*FILES, MANIFEST))
