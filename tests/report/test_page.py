@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from knotsmith import report
-from knotsmith.core.files import write_file
 
 HOSTILE = "<script>alert(1)</script> $\\oops{$ & 日本"
 

@@ -81,7 +81,7 @@ def compile(
     max_loss
         Instead of --bits: find the fewest bits whose test error is within this loss of the float model's.
     force
-        Replace files that knotsmith did not write, or that were edited since.
+        Replace files that hold something else, such as an earlier result or an edit.
     json
         Print one JSON object.
     """

@@ -56,7 +56,7 @@ def fit(
         out: A .json, .csv, .c, .svg, .png or .html file, or a folder for all of them. A sweep writes a .csv.
         name: Of the C function, and of the files in a folder.
         c_type: The C function's type.
-        force: Replace files that knotsmith did not write.
+        force: Replace files that hold something else, such as an earlier result or an edit.
         json: Print one JSON object.
     """
     from knotsmith import fitting

@@ -1,9 +1,9 @@
 """`knotsmith predict`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from knotsmith.cli.output import print_notes, show
+from knotsmith.cli.output import print_notes, print_table, show
 from knotsmith.cli.train import Several
 from knotsmith.core.files import write_file
 
@@ -50,11 +50,9 @@ def predict(
     print_notes(result.notes)
     if out is not None:
         write_file(out, result.to_csv(), overwrite=force)
-    fields: dict[str, Any] = {}
     if json:
-        text, fields = "", result.to_fields()
+        show("", result.to_fields(), as_json=True)
     elif out is None:
-        text = result.to_csv().removesuffix("\n")
+        print_table(result.to_csv())
     else:
-        text = f"Wrote {len(result.predictions):,} predictions to {out}."
-    show(text, fields, as_json=json)
+        print(f"Wrote {len(result.predictions):,} predictions to {out}.")

@@ -71,7 +71,7 @@ def table(
     out
         The folder for the C header, the NumPy array, the JSON and the TOSA graph.
     force
-        Replace files that knotsmith did not write.
+        Replace files that hold something else, such as an earlier result or an edit.
     json
         Print one JSON object, with the entries.
     """

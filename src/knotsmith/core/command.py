@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError
 
-ESCAPED = "--escaped"  # as a command's last word: the others hold Python's backslash escapes
+ESCAPED = "--escaped"  # among a command's words: the others hold Python's backslash escapes
 
 
 def command_line(words: Iterable[object], options: Mapping[str, object]) -> str:
@@ -32,10 +32,10 @@ def for_comment(command: str) -> str:
 
 def unescaped(words: Sequence[str]) -> list[str]:
     """The arguments that were meant, if `for_comment` has spelt them."""
-    if not words or words[-1] != ESCAPED:
+    if ESCAPED not in words:
         return list(words)
     try:
-        return [word.encode("ascii", "backslashreplace").decode("unicode_escape") for word in words[:-1]]
+        return [word.encode("ascii", "backslashreplace").decode("unicode_escape") for word in words if word != ESCAPED]
     except UnicodeDecodeError as error:
         raise InputError(f"{error.object.decode()} has a broken escape. With {ESCAPED}, double a backslash.") from error
 

@@ -29,7 +29,9 @@ def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]
     bits, width = tables[0].args[0].width, sum(table.width for table in tables)
 
     def assigned(row: Ints) -> str:
-        return f"{name} = {_joined([literal(int(word), table.width) for word, table in zip(row, tables, strict=True)])};"
+        return (
+            f"{name} = {_joined([literal(int(word), table.width) for word, table in zip(row, tables, strict=True)])};"
+        )
 
     def case(rows: Ints, size: int) -> Iterator[str]:
         """For the words that the low `size` bits of the address tell apart."""

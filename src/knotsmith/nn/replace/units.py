@@ -1,5 +1,6 @@
 """Compiling a model's activations, and putting the compiled units in their places."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from torch import nn
 
 from knotsmith.core.errors import InputError
 from knotsmith.core.format import Format
+from knotsmith.core.names import default_name
 from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import BlackBox, Curve, as_target
@@ -78,13 +80,17 @@ def compile_activations(
 
     x = input.decode(input.codes())
     by_values: dict[bytes, Design] = {}
+    uses: Counter[str] = Counter()  # of each name, so that the designs can share a folder and a chip
     designs, units = {}, {}
     with progress("Compiling activations", sum(map(len, targets.values()))) as advance:
         for site, functions in targets.items():
             found = []
             for function in functions:
                 if (key := function(x).tobytes()) not in by_values:
-                    by_values[key] = compile(function, input, output, **options)
+                    stem = options.get("name") or default_name(function.name)
+                    uses[stem] += 1
+                    name = stem if uses[stem] == 1 else f"{stem}_{uses[stem]}"
+                    by_values[key] = compile(function, input, output, **options | {"name": name})
                 found.append(by_values[key])
                 advance()
             dim = site.original.dim if isinstance(site.original, Spline) else 1
