@@ -80,6 +80,7 @@ class Node:
     name: str = ""
     note: str = ""
     block: Block | None = None
+    memory: str = ""  # for a table that is kept in a memory: "rom", or "ram" if it has a write port
 
     def __post_init__(self) -> None:
         if self.width > MAX_BITS:
@@ -238,6 +239,15 @@ def table(address: Node, words: ArrayLike) -> Node:
         return constant(low)
     full = np.clip(np.pad(given, (0, (1 << address.width) - len(given)), mode="edge"), low, high)
     return Node(Op.TABLE, (address,), low, high, words=full)
+
+
+def memory(address: Node, words: ArrayLike, size: int, *, writable: bool = False) -> Node:
+    """A table that is a memory of `address.high + 1` words. Its range is any `size` bits, whatever it now holds."""
+    given = np.asarray(words, dtype=np.int64)
+    assert address.low >= 0
+    assert len(given) == address.high + 1
+    full = np.pad(given, (0, (1 << address.width) - len(given)))
+    return Node(Op.TABLE, (address,), 0, (1 << size) - 1, words=full, memory="ram" if writable else "rom")
 
 
 def register(a: Node) -> Node:
