@@ -33,15 +33,20 @@ def build_core(
         selection.table(chosen[:, k]).named(f"c{k}", f"in units of 2^{-bits.coefficient}")
         for k, bits in enumerate(datapath.fractions())
     ]
-    least, span, digits = int(aligned.min()), int(aligned.max() - aligned.min()), datapath.digits
-    amount = selection.table(aligned[firsts] - least).named("scale", f"t spans 2^({least} + scale) codes")
+    t = build_along(operand, selection, aligned[firsts], datapath.digits)
+    return build_datapath(datapath, coefficients, t, operand.carry)
+
+
+def build_along(operand: Operand, selection: Selection, aligned: Ints, digits: int) -> Node:
+    """t, which in each segment spans `2**aligned` offsets."""
+    least, span = int(aligned.min()), int(aligned.max() - aligned.min())
+    amount = selection.table(aligned - least).named("scale", f"t spans 2^({least} + scale) codes")
     t = operand.unflipped(least - digits, digits + span)
     for place in reversed(range(span.bit_length())):
         kept = digits + (1 << place) - 1
         t = graph.select(graph.bits(amount, place), graph.bits(t, 1 << place, kept), graph.bits(t, 0, kept))
         t = t.named("aligned")
-    t = operand.flipped(t, digits).named("along", "t, the place in the segment")
-    return build_datapath(datapath, coefficients, t, operand.carry)
+    return operand.flipped(t, digits).named("along", "t, the place in the segment")
 
 
 def _choose(sets: Sets, firsts: Ints, segments: Ints, owners: Ints, polish: float) -> Ints:

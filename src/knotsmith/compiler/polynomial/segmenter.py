@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.compiler.polynomial.model import Model, above_constant
 from knotsmith.compiler.polynomial.real_fit import MAX_DEGREE, deepest
 from knotsmith.core.arrays import Floats, Ints
@@ -22,6 +23,7 @@ class Bounds(NamedTuple):
     direction: int
     bits: int
     folded: int
+    cuts: Ints  # offsets at which a segment must start, ascending
 
 
 class Scope(NamedTuple):
@@ -72,14 +74,30 @@ class _Span(NamedTuple):
     checked: int
 
 
+def find_sets(
+    corridor: Corridor, model: Model, scope: Scope, memory: Memory, room: int, cuts: Ints | None = None
+) -> Sets | None:
+    """None if it takes more than `room` segments. `cuts` are offsets at which a segment must start, ascending."""
+    cuts = np.empty(0, np.int64) if cuts is None else cuts
+    bounds = Bounds(corridor.low, corridor.high, corridor.direction, corridor.bits, int(corridor.folded), cuts)
+    found = Sets.empty(room * scope.keep, len(model.stages) - 1)
+    count = segment(bounds, model, scope, memory, found)
+    return found.first(count) if count > 0 else None
+
+
 @compiled
 def segment(bounds: Bounds, model: Model, scope: Scope, memory: Memory, found: Sets) -> int:
     """Fill `found` from left to right, halving any segment that fails. Returns the rows used, or -1 if it runs out."""
     degree, count, start, size = len(model.stages) - 1, 0, 0, bounds.bits
     memory.last_outputs[:] = -_HUGE
+    cut = 0  # the first of the cuts that lies after the start
     while start < 1 << bounds.bits:
         if count == len(found.start):
             return -1
+        while cut < len(bounds.cuts) and bounds.cuts[cut] <= start:
+            cut += 1
+        while cut < len(bounds.cuts) and bounds.cuts[cut] < start + (1 << size):
+            size -= 1
         span = _Span(start, size, min(max(size, scope.least), scope.greatest), scope.checked)
         coefficients, most = found.coefficients[count : count + scope.keep], found.most[count : count + scope.keep]
         fits = 0

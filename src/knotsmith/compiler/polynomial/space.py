@@ -21,16 +21,17 @@ from knotsmith.compiler.polynomial import selector
 from knotsmith.compiler.polynomial.build import MAX_ANNEALED, build_core
 from knotsmith.compiler.polynomial.datapath import Datapath, Product
 from knotsmith.compiler.polynomial.estimate import core_score
-from knotsmith.compiler.polynomial.model import model_of
-from knotsmith.compiler.polynomial.segmenter import Bounds, Memory, Scope, Sets, segment
+from knotsmith.compiler.polynomial.model import Model, model_of
+from knotsmith.compiler.polynomial.segmenter import Memory, Scope, Sets, find_sets
 from knotsmith.compiler.walk import Trial, Walk, stepped
+from knotsmith.core.arrays import Ints
 
 NAMES = {1: "linear", 2: "quadratic", 3: "cubic"}
 MAX_SEGMENTS = 1 << 15
 
-_TRIES = 150  # coefficient sets per segment while exploring; finishing tries more
-_NO_LIMIT = 56  # as the bits of a coefficient
-_EVERY_OFFSET = 1 << 62
+TRIES = 150  # coefficient sets per segment while exploring; finishing tries more
+NO_LIMIT = 56  # as the bits of a coefficient
+EVERY_OFFSET = 1 << 62
 _MAX_DIGITS = 30
 
 
@@ -44,12 +45,14 @@ class Sizing(NamedTuple):
 
 def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Sizing]:
     """`plain` asks for the textbook design: the fewest equal segments, and whole multipliers that take all of t."""
-    space = _Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
+    space = Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
     return Walk(space.starts(), space.attempt, space.spent)
 
 
 @dataclass
-class _Space:
+class Space:
+    """The sizings of one degree for one corridor. Banks override `fit` and `score` to serve several at once."""
+
     corridor: Corridor
     device: Device
     polish: float
@@ -74,12 +77,15 @@ class _Space:
 
     def fit(self, point: Sizing, *, tries: int, checked: int, room: int, keep: int = 1) -> Sets | None:
         """None if it takes more than `room` segments."""
-        corridor = self.corridor
-        limits = [1 << min(max(point.rise + point.products[0].resolution, 0), _NO_LIMIT), *[1 << _NO_LIMIT] * 2]
-        bounds = Bounds(corridor.low, corridor.high, corridor.direction, corridor.bits, int(corridor.folded))
-        scope, found = Scope(point.least, point.greatest, tries, keep, checked), Sets.empty(room * keep, self.degree)
-        count = segment(bounds, model_of(self.datapath(point), limits), scope, self.memory, found)
-        return found.first(count) if count > 0 else None
+        scope = Scope(point.least, point.greatest, tries, keep, checked)
+        return find_sets(self.corridor, self.model(point), scope, self.memory, room)
+
+    def model(self, point: Sizing) -> Model:
+        limits = [1 << min(max(point.rise + point.products[0].resolution, 0), NO_LIMIT), *[1 << NO_LIMIT] * 2]
+        return model_of(self.datapath(point), limits)
+
+    def score(self, point: Sizing, found: Sets, aligned: Ints) -> float:
+        return core_score(self.datapath(point), found, aligned, self.corridor, self.device, self.uniform)
 
     def starts(self) -> Iterator[Sizing]:
         """Size a datapath from a fit with ample precision, then loosen it until it works."""
@@ -88,7 +94,7 @@ class _Space:
         # Where nearly all of the corridor is 2**unit codes wide, every precision can be that many bits lower.
         unit = max(int(np.quantile(self.corridor.high[::step] - self.corridor.low[::step], 0.1)).bit_length() - 1, 0)
         ample = Product(min(bits + 1, _MAX_DIGITS), rounded=1, guard=7 - unit, coarse=0, resolution=6 - unit)
-        generous = Sizing(0, bits, _NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree)
+        generous = Sizing(0, bits, NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree)
         found = self.fit(generous, tries=27, checked=self.checked, room=self.room)
         if found is None:
             return
@@ -114,15 +120,15 @@ class _Space:
                 rounded = int(exact and folded and digits > 1)
                 fine = 1 - k + extra - unit
                 products.append(Product(digits, rounded, guard=fine + 2, coarse=0, resolution=fine))
-            yield Sizing(least, greatest, _NO_LIMIT, 2 + extra - unit, tuple(products))
+            yield Sizing(least, greatest, NO_LIMIT, 2 + extra - unit, tuple(products))
 
     def attempt(self, point: Sizing) -> Trial[Sizing] | None:
-        found = self.fit(point, tries=_TRIES, checked=self.checked, room=self.room)
+        found = self.fit(point, tries=TRIES, checked=self.checked, room=self.room)
         if found is None or (self.uniform and found.size.min() < point.least):
             return None
         found.coefficients[:, 0] = np.clip(0, found.coefficients[:, 0], found.most)
         count, aligned = len(found.start), np.clip(found.size, point.least, point.greatest)
-        cost = core_score(self.datapath(point), found, aligned, self.corridor, self.device, self.uniform)
+        cost = self.score(point, found, aligned)
         if cost < self.best:
             self.best, self.room = cost, min(3 * count + 8, MAX_SEGMENTS)
         point = point._replace(least=int(aligned.min()), greatest=int(aligned.max()))
@@ -144,7 +150,7 @@ class _Space:
         steps += [{greatest: -1}, {least: 1}, {greatest: -1, **shorter}]
         steps += [{place: -change for place, change in step.items()} for step in steps]
         highest = width_of(0, int(np.abs(found.coefficients[:, 1]).max())) - point.products[0].resolution
-        steps += [{rise: highest - 1 - point.rise}, {rise: _NO_LIMIT - point.rise}]
+        steps += [{rise: highest - 1 - point.rise}, {rise: NO_LIMIT - point.rise}]
         for at in places:
             turn = 1 - 2 * flat[at.rounded]
             steps += [{at.rounded: turn}, {at.digits: turn, at.rounded: turn}]
@@ -159,7 +165,7 @@ class _Space:
             products = tuple(self.normalised(Product(*moved[at.digits : at.resolution + 1])) for at in places)
             if (
                 0 <= moved[least] <= moved[greatest] <= self.corridor.bits
-                and moved[rise] <= _NO_LIMIT
+                and moved[rise] <= NO_LIMIT
                 and all(0 <= p.rounded <= 1 and p.rounded < p.digits <= _MAX_DIGITS for p in products)
             ):
                 yield Sizing(moved[least], moved[greatest], moved[rise], moved[resolution], products)
@@ -174,7 +180,7 @@ class _Space:
         fixed = self.corridor.direction or self.device.has_multiplier or count > MAX_ANNEALED
         keep = 1 if fixed else max(min(int(self.polish * 2**21) >> self.corridor.bits, 32), 1)
         room = min(2 * count + 8, MAX_SEGMENTS)
-        sets = self.fit(point, tries=4 * _TRIES, checked=_EVERY_OFFSET, room=room, keep=keep)
+        sets = self.fit(point, tries=4 * TRIES, checked=EVERY_OFFSET, room=room, keep=keep)
         needed = math.inf if sets is None else len(np.unique(sets.start))
         if needed > 1.1 * count and retries:
             # All the offsets need many more segments than the sampled ones did, so try more precision.
