@@ -22,6 +22,7 @@ class CodeErrors:
     between_ulp: float | None  # for a ROM over real inputs: the worst error sampled across its cells
     trace: list[list[float]]  # for a plot: x, the exact value, the output and the allowed error, thinned out
     held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
+    note: str | None = None  # for a sparse table of samples: how far its two interpolations differ
 
 
 def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErrors:

@@ -118,6 +118,8 @@ class Description:
         if errors.held:
             low, high = errors.held
             yield f"{self.target} covers [{low:g}, {high:g}]. Outside that, the output holds the nearer end's value."
+        if errors.note:
+            yield errors.note
         if errors.saturated:
             low, high = self.output.decode([self.output.min_code, self.output.max_code])
             yield (

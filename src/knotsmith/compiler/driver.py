@@ -15,7 +15,7 @@ from knotsmith.core.format import Format
 from knotsmith.core.names import check_name, default_name
 from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
-from knotsmith.functions import as_target
+from knotsmith.functions import Samples, as_target
 
 # One kind of unit. It returns the candidates, with the checked winner first, and that winner's errors.
 Solver = Callable[[Target, Request, Callable[[], None]], tuple[list[Candidate], CodeErrors]]
@@ -39,6 +39,7 @@ def compile(
         domain: input codes outside it may give any output. Without it, samples and fits hold their end values.
         rounding: "faithful", under 1 ULP, or "correct", at most half an ULP.
         atol, rtol: instead of a rounding, `|y - f| <= atol + rtol * |f|`.
+        interpolation: what samples mean between their rows: "linear", the default, or "monotone-cubic".
         monotone: the output never moves against a monotone target.
         architecture: "auto", "rom", "multipartite", "linear", "quadratic" or "cubic"; or a textbook
             "plain-linear", "plain-quadratic" or "plain-cubic".
@@ -49,7 +50,12 @@ def compile(
         effort: "quick", "normal", or "high", which also needs Yosys.
         stages: clocks from input to output; 0 is combinational.
     """
-    function, brings_its_own, words = as_target(target), domain is None, options.get("words")
+    function, brings_its_own, words = (
+        as_target(target, options.get("interpolation")),
+        domain is None,
+        options.get("words"),
+    )
+    note = function.readings_note() if isinstance(function, Samples) else None
     domain = read_domain(domain, function)
     if output is None or (input is None) == (words is None):
         raise InputError(
@@ -68,7 +74,7 @@ def compile(
     with progress(f"Compiling {request.name}") as advance:
         found, errors = _solver(request)(function, request, advance)
     command = request.command(function.name) if isinstance(target, str) else ""
-    return Design.of(function.name, request, found, replace(errors, held=held), command)
+    return Design.of(function.name, request, found, replace(errors, held=held, note=note), command)
 
 
 def _solver(request: Request) -> Solver:

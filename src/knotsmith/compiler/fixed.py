@@ -7,6 +7,7 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.measurement import CodeErrors, measure
 from knotsmith.accuracy.reference import Reference
+from knotsmith.accuracy.repeats import hold_repeats
 from knotsmith.compiler.ladder import climb
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, candidates
@@ -30,6 +31,7 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
 def allowed_outputs(reference: Reference, request: Request) -> Corridor:
     """The corridor that the request's accuracy leaves, or a refusal that says where it closes."""
     corridor = _open(reference.corridor(request.slack), reference, request)
+    corridor = hold_repeats(corridor, reference, request.slack, request.accuracy)
     return monotone_part(corridor, reference) if request.monotone else corridor
 
 

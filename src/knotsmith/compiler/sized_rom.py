@@ -9,7 +9,8 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.domain import Held
 from knotsmith.accuracy.measurement import CodeErrors, measure
-from knotsmith.accuracy.reference import Reference
+from knotsmith.accuracy.reference import FAITHFUL, Reference
+from knotsmith.accuracy.repeats import require_agreement
 from knotsmith.compiler.fixed import monotone_part
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, candidates
@@ -31,6 +32,7 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
     target = Held(target, request.domain)  # The first address's value can round to just outside the range.
     x, values = _cell_values(target, input, output, request.words)
     reference = Reference.of(target, input, output, (x[0, 0], x[-1, 0]))
+    require_agreement(reference, FAITHFUL, "within one output step")
     corridor = _cell_corridor(values, input)
     corridor = monotone_part(corridor, reference) if request.monotone else corridor
     job = replace(request.job, architectures=["rom"], reductions=False)

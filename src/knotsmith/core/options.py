@@ -11,6 +11,8 @@ class CircuitOptions:
     """An absolute tolerance, instead of a rounding."""
     rtol: float | None = None
     """A relative tolerance, added to --atol."""
+    interpolation: str | None = None
+    """For samples: what lies between the rows, linear (the default) or monotone-cubic."""
     monotone: bool = False
     """Never let the output move against a monotone target."""
     architecture: str = "auto"

@@ -111,18 +111,18 @@ class Samples:
         return _bounded(x, _joined(x, y, degree)) if self.is_linear else self._cubic.curve
 
     def require_agreement(
-        self, allowed: Callable[[Floats], Floats], accuracy: str, domain: tuple[float, float]
+        self, allowed: Callable[[Floats], Floats], accuracy: str, domain: tuple[float, float], step: float = 0.0
     ) -> None:
         """Refuse repeated rows in the domain that are too far apart for one value to be within `allowed(y)` of each."""
         x, lowest, _, highest = self.nodes
-        if len(x) == len(self.xs):
-            return
-        spread = np.where((domain[0] <= x) & (x <= domain[1]), highest - lowest, 0)
-        if (apart := spread > allowed(lowest) + allowed(highest)).any():
-            raise self.disagreement(int(apart.argmax()), accuracy, spread.max() / 2 * 1.01)
+        if len(x) < len(self.xs):
+            apart = (domain[0] <= x) & (x <= domain[1]) & (highest - lowest > allowed(lowest) + allowed(highest))
+            if apart.any():
+                raise self.disagreement(int(apart.argmax()), accuracy, step)
 
-    def disagreement(self, node: int, accuracy: str, enough: float) -> InfeasibleError:
-        """The refusal of the repeated rows at one node. `enough` is an atol that would do."""
+    def disagreement(self, node: int, accuracy: str, step: float) -> InfeasibleError:
+        """The refusal of the repeated rows at one node. `step` is the spacing of the values that an output can take."""
+        enough = 1.01 * (np.max(self.nodes.highest - self.nodes.lowest) + step) / 2
         x, lowest, _, highest = (values[node] for values in self.nodes)
         rows = np.flatnonzero(self.xs == x)
         rows = np.sort(rows if self.order is None else self.order[rows])

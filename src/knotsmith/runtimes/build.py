@@ -3,7 +3,8 @@
 import numpy as np
 
 from knotsmith.accuracy.domain import read_domain
-from knotsmith.accuracy.reference import NEAREST, Reference
+from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference
+from knotsmith.accuracy.repeats import require_agreement
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_name, default_name
@@ -38,6 +39,7 @@ def runtime_table(
     lookup = Lookup(runtime, Format.parse(input), Format.parse(output), bool(rescale))
     function = as_target(target)
     reference = Reference.of(function, lookup.input, lookup.output, read_domain(domain, function))
+    require_agreement(reference, FAITHFUL, "within one output step")
     if lookup.interpolates:
         with progress("Choosing the entries") as advance:
             entries = best_entries(reference.clipped(), rounded=not lookup.is_wide, advance=advance)
