@@ -204,9 +204,9 @@ def test_what_cannot_be_replaced_is_left_and_reported():
     x = torch.randn(20, 6)
     before = model.eval()(x)
     report = replace_activations(model, calibration=x)
-    assert names(report.replaced) == ["good"]
+    assert names(report.replaced) == ["good", "in_place"]
     reasons = {item.name: item.reason for item in report.skipped}
-    expected = {"noisy": "random", "step": "closest spline", "in_place": "overwrites", "head": "probabilities"}
+    expected = {"noisy": "random", "step": "closest spline", "head": "probabilities"}
     expected |= {"unused": "not called", "": "function at test_replace.py:", "memory": "fused"}
     assert reasons.keys() == expected.keys()
     assert all(words in reasons[name] for name, words in expected.items())
@@ -284,3 +284,69 @@ def test_a_failed_calibration_leaves_the_model_and_the_random_state_alone():
     assert act.training
     assert not any(isinstance(module, Spline) for module in model.modules())
     assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+@pytest.mark.parametrize(
+    "activation",
+    [nn.ReLU(inplace=True), nn.SiLU(inplace=True), Custom(lambda _, x: x.clamp_(-1, 1)), torch.relu_],
+    ids=["ReLU", "SiLU", "own", "function"],
+)
+def test_an_activation_that_overwrites_its_input_still_does(activation, calibrated):
+    def forward(m, x):
+        y = m.a(h := m.linear(x))
+        return h if m.training else y  # calibration never sees that `h` is read again
+
+    model, x = Custom(forward, linear=nn.Linear(4, 4), a=activation), torch.randn(50, 4)
+    original = copy.deepcopy(model)
+    assert names(replace_activations(model, x if calibrated else None).replaced) == ["a"]
+    torch.testing.assert_close(model(x), original(x), rtol=0, atol=2e-3)
+    for each in model, original:
+        each(x).mean().backward()
+    torch.testing.assert_close(model.linear.weight.grad, original.linear.weight.grad, rtol=0, atol=2e-3)
+    assert model.a.offset.grad.any()
+
+
+def prelu_with(forward, channels):
+    module = type("OwnPReLU", (nn.PReLU,), {"forward": forward} if forward else {})(channels)
+    nn.init.normal_(module.weight)
+    return module
+
+
+@pytest.mark.parametrize("channels", [1, 5])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        None,
+        lambda m, x: F.prelu(x, m.weight.abs()),
+        lambda m, x: F.prelu(x.transpose(1, -1), m.weight).transpose(1, -1),
+        lambda m, x: torch.where(x < 0, x * m.weight[:, None, None], x),
+    ],
+    ids=["plain", "other slopes", "channels last", "images only"],
+)
+def test_a_subclass_of_prelu_keeps_what_its_forward_does(forward, channels):
+    model, x = nn.Sequential(prelu_with(forward, channels)), torch.randn(3, 5, 5, 5)
+    before = model(x)
+    assert names(replace_activations(model).replaced) == ["0"]
+    torch.testing.assert_close(model(x), before)
+
+
+def test_activations_with_parameters_or_side_effects_are_replaced_or_reported():
+    def capped(m, x):
+        return F.prelu(x, m.weight).clamp(max=6)
+
+    beta = nn.Parameter(torch.tensor(1.3))
+    model = nn.Sequential(
+        prelu_with(capped, 1),
+        prelu_with(capped, 5),
+        Custom(lambda m, x: x * torch.sigmoid(m.beta * x), beta=beta),
+        Custom(lambda m, x: x.mul_(2).tanh()),
+        Custom(lambda m, x: m.beta * m.inner(x), beta=beta, inner=nn.GELU()),
+        nn.utils.parametrize.register_parametrization(nn.PReLU(5), "weight", nn.Identity()),
+    )
+    x = 3 * torch.randn(40, 5)
+    before = model(x)
+    report = replace_activations(model)
+    assert names(report.replaced) == ["0", "4.inner", "5"]
+    assert names(report.skipped) == ["1", "2", "3"]
+    torch.testing.assert_close(model(x), before, rtol=0, atol=3e-3)

@@ -1,14 +1,16 @@
 import io
 import pickle
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
 from torch import nn
 
+import knotsmith as ks
 from knotsmith import InputError
-from knotsmith.nn import Spline
+from knotsmith.nn import Compiled, Spline
 
 X = torch.linspace(-6, 6, 60).view(20, 3)
 
@@ -67,6 +69,71 @@ def test_a_state_that_would_give_another_curve_is_refused_and_changes_nothing(sp
     with pytest.raises(InputError, match=message):
         target.load_state_dict(state, strict=False)
     assert torch.equal(target(X), trained()(X))
+
+
+def test_the_state_that_the_first_release_saved_gives_its_outputs():
+    state = safetensors.torch.load_file(Path(__file__).with_name("state_v1.safetensors"))
+    x, hidden, y = (state.pop(name) for name in ("x", "hidden", "y"))
+    model = nn.Sequential(Spline(4, groups=2), Spline(), Compiled(ks.compile("x", "s4.1", "s4.1")))
+    for _ in range(2):  # as it was saved, then in today's format
+        model.load_state_dict(state)
+        torch.testing.assert_close((model[:2](x), model(x)), (hidden, y))
+        state = model.state_dict()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_state_holds_no_float64_and_still_loads_exactly(dtype):
+    unit = Compiled(ks.compile("tanh", ks.Format(5, scale=0.1), ks.Format(5, scale=0.07)))
+    source = trained(domain=(-1.1, 3.3)).append(unit).to(dtype)
+    target = nn.Sequential(Spline(3), Compiled(ks.compile("x", "s4.1", "s4.1"))).to(dtype)
+    assert unit.values.dtype == torch.float64
+    assert torch.float64 not in {tensor.dtype for tensor in source.state_dict().values()}
+    target.load_state_dict(through_torch_save(source.state_dict()))
+    assert target[0].domain == (-1.1, 3.3)
+    assert all(map(torch.equal, target.buffers(), source.buffers()))
+
+
+def test_a_layer_on_a_device_without_float64_saves_and_loads(monkeypatch):
+    first = trained(knots=9).state_dict(keep_vars=True)  # with a float64 `initial`
+    monkeypatch.setattr("knotsmith.nn.spline.widest_float", lambda device: torch.float32)
+    model = nn.Sequential(Spline(3))
+    model.load_state_dict(first)
+    assert {tensor.dtype for tensor in [*model.state_dict().values(), *model.buffers()]} == {torch.float32}
+    torch.testing.assert_close(model(X), trained(knots=9)(X))
+
+
+def test_a_start_beyond_float32_is_kept():
+    source, target = Spline(init="exp", basis="linear", domain=(0, 100)), Spline()
+    target.load_state_dict(source.state_dict())
+    assert torch.equal(target.initial, source.initial)
+
+
+def test_the_mean_of_several_states_loads():
+    states, target = [trained(domain=(-1.1, 3.3)).state_dict()] * 3, nn.Sequential(Spline(3))
+    target.load_state_dict({key: sum(state[key] / 3 for state in states) for key in states[0]})
+    torch.testing.assert_close(target(X), trained(domain=(-1.1, 3.3))(X))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64], ids=str)
+@pytest.mark.parametrize("options", [{"knots": 41}, {"knots": 5}, {"ends": "clamped"}], ids=str)
+def test_training_goes_on_after_a_load_with_other_knots_while_an_old_loss_is_alive(options, dtype):
+    model, source = trained().to(dtype), trained(**options).to(dtype)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    old_loss = model(X).sum()
+    old_loss.backward()
+    model.load_state_dict(source.state_dict())
+    for each in model, source:
+        each(X).sum().backward()
+    optimizer.step()
+    assert torch.equal(model[0].offset, source[0].offset - source[0].offset.grad)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("build", [Spline, lambda: Compiled(ks.compile("x", "s4.1", "s4.1"))])
+def test_scripting_is_refused_with_what_works(build, inside):
+    with pytest.raises(InputError, match=r"cannot compile a \w+\. Use torch.export"):
+        torch.jit.script(nn.Sequential(nn.Linear(1, 1), build()) if inside else build())
 
 
 def test_a_state_cast_to_half_precision_loads_on_its_own_grid():

@@ -25,11 +25,11 @@ Domain = Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=Tr
 Word = Annotated[
     str,
     Parameter(
-        help="A name such as gelu, a formula in x, a CSV or Excel file of samples, a saved curve or a run folder.",
+        help="A name such as gelu, a formula in x, a CSV or Excel file of samples, a saved curve, run or model.",
         allow_leading_hyphen=True,
     ),
 ]
-Activation = Annotated[str | None, Parameter(help="For a run folder: the learned curve, as LAYER:CHANNEL.")]
+Activation = Annotated[str | None, Parameter(help="For a run or a model: the learned curve, as LAYER:CHANNEL.")]
 Columns = Annotated[
     tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
 ]
@@ -50,17 +50,20 @@ def _read_word(
     word: str, *, activation: str | None = None, columns: tuple[str, str] | None = None, decimal: str | None = None
 ) -> "Target":
     from knotsmith.functions import Curve, Samples, as_target, canonical_name
+    from knotsmith.splines.checkpoint import is_checkpoint, read_curve
 
     path = Path(word)
     # A path option settles it for a folder or file that shares a function's name.
     named = canonical_name(word) and not (activation or columns)
     exists = not named and os.path.exists(word)  # noqa: PTH110 (Path.exists raises on a long formula)
+    if exists and not (columns or decimal) and is_checkpoint(path):
+        return Curve(read_curve(path, activation), f"{path.resolve().stem} {activation or 'spline'}")
     is_run = exists and path.is_dir()
     is_table = exists and not is_run and path.suffix.lower() != ".json"
     if not exists and not named and _looks_like_a_path(word):
         raise InputError(f"{word} does not exist. Check the path, or give a function's name or a formula in x.")
     if activation is not None and not is_run:
-        raise InputError(f"--activation picks a curve from a run folder, and {word!r} is not one. Check the path.")
+        raise InputError(f"--activation picks a curve from a run or a model, and {word!r} is neither. Check the path.")
     if (columns or decimal) and not is_table:
         raise InputError(f"--columns and --decimal apply to a file of samples, and {word!r} is not one. Drop them.")
 

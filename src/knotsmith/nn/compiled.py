@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.target import Target
 from knotsmith.functions import as_target
 from knotsmith.kernels.reference import widest_float
+from knotsmith.nn.layer import CurveLayer
 
 if TYPE_CHECKING:
     from knotsmith.compiler import Design
 
 MAX_WORDS = 2**26
 
-_STATE = ("values", "slopes", "layout")
+KEYS = ("values", "slopes", "layout")
+_EXACT = (torch.int32, torch.float64)  # of a stored layout
 
 
-class Compiled(nn.Module):
+class Compiled(CurveLayer):
     """Runs compiled designs bit for bit: the result is `design(x)`, in the input's dtype.
 
     The gradient passes straight through the rounding: it is the target's slope, and 0 where either side saturates.
@@ -39,6 +41,7 @@ class Compiled(nn.Module):
     slopes: Tensor  # likewise
     layout: Tensor  # (8, channels) in float64: see `_layout`
     counts: Tensor  # the inputs that saturated, and all inputs
+    designs: "tuple[Design, ...] | None" = None  # one for each channel; None once a state brings other tables
     counting = True  # turn it off for `torch.func`, whose transforms may change no buffer
 
     def __init__(
@@ -54,6 +57,7 @@ class Compiled(nn.Module):
         if len(targets) != len(listed):
             raise InputError(f"There are {len(listed)} designs and {len(targets)} targets. Give one target for each.")
         self.dim, self.inplace = require_integer("dim", dim, -64, 63), inplace
+        self.designs = tuple(listed)
         distinct = dict(zip(listed, targets, strict=True))
         ends = np.cumsum([0, *(1 << design.input.bits for design in distinct)])
         require_words(int(ends[-1]))
@@ -62,10 +66,27 @@ class Compiled(nn.Module):
         slopes = np.concatenate([_slopes(design, target) for design, target in distinct.items()])
         with np.errstate(over="ignore"):
             narrow = values.astype(np.float32)
-        self.register_buffer("values", torch.from_numpy(narrow if np.array_equal(narrow, values) else values))
-        self.register_buffer("slopes", torch.from_numpy(slopes).float().nan_to_num())
-        layout = np.column_stack([_layout(design, starts[design]) for design in listed])
-        self.register_buffer("layout", torch.from_numpy(layout))
+        self._hold(
+            torch.from_numpy(narrow if np.array_equal(narrow, values) else values),
+            torch.from_numpy(slopes).float().nan_to_num(),
+            torch.from_numpy(np.column_stack([_layout(design, starts[design]) for design in listed])),
+        )
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Self:
+        """The unit that gave this `state_dict`."""
+        unit = cls.__new__(cls)
+        CurveLayer.__init__(unit)
+        stored = _unpack(state, "")
+        if stored.dim is None:
+            raise InputError("knotsmith 0.1 saved this unit, without its axis. Build it, then call load_state_dict.")
+        unit.dim, unit.inplace = stored.dim, stored.inplace
+        unit._hold(stored.values, stored.slopes, stored.layout)
+        return unit
+
+    def _hold(self, values: Tensor, slopes: Tensor, layout: Tensor) -> None:
+        for name, tensor in zip(KEYS, (values, slopes, layout), strict=True):
+            self.register_buffer(name, tensor)
         with torch.inference_mode(False):
             self.register_buffer("counts", torch.from_numpy(np.zeros(2, np.int64)), persistent=False)
         self._read_layout()
@@ -143,7 +164,7 @@ class Compiled(nn.Module):
         if device.type == "meta" or widest_float(device) != torch.float64:
             device = torch.device("cpu")
         with torch.inference_mode(False):
-            for name in (*_STATE, "counts"):
+            for name in (*KEYS, "counts"):
                 setattr(self, name, getattr(self, name).to(device))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -151,25 +172,57 @@ class Compiled(nn.Module):
         self._move(fn(self.slopes.new_empty(0)).device)
         return self
 
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not keep_vars:  # tracers need the buffers themselves
+            placement = self.layout.new_tensor([[self.dim], [self.inplace]]).expand(2, self.channels)
+            # A float64 goes as its bits, which a device without that type can hold too.
+            destination[prefix + "layout"] = torch.cat([placement, self.layout]).view(torch.int32)
+            if self.values.dtype == torch.float64:
+                destination[prefix + "values"] = self.values.view(torch.int32)
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
         """Take on the stored designs, whatever their formats."""
-        stored = {name: state_dict[prefix + name] for name in _STATE if prefix + name in state_dict}
-        if stored:
-            if len(stored) < len(_STATE) or stored["layout"].dtype != torch.float64:
+        if any(prefix + name in state_dict for name in KEYS):
+            stored = _unpack(state_dict, prefix)
+            if stored.layout.shape != self.layout.shape:
                 raise InputError(
-                    f"The stored unit {prefix[:-1]!r} lacks one of {', '.join(_STATE)}, or was cast to another dtype. "
-                    "Load its state as it was saved."
-                )
-            if stored["layout"].shape != self.layout.shape:
-                raise InputError(
-                    f"The stored unit {prefix[:-1]!r} has {stored['layout'].shape[-1]} channels, and this one has "
+                    f"The stored unit {prefix[:-1]!r} has {stored.layout.shape[-1]} channels, and this one has "
                     f"{self.channels}. Build it with as many designs as were stored."
                 )
-            for name, tensor in stored.items():
-                setattr(self, name, torch.empty_like(tensor, device=self.counts.device))
+            if not (torch.equal(stored.values, self.values.cpu()) and torch.equal(stored.layout, self.layout.cpu())):
+                self.designs = None
+            state_dict = state_dict | {prefix + name: getattr(stored, name) for name in KEYS}
+            for name in KEYS:
+                setattr(self, name, torch.empty_like(getattr(stored, name), device=self.counts.device))
         super()._load_from_state_dict(state_dict, prefix, *arguments)
         self._move(self.counts.device)
         self._read_layout()
+
+
+class _StoredUnit(NamedTuple):
+    values: Tensor
+    slopes: Tensor
+    layout: Tensor
+    dim: int | None  # None in version 1, whose layout is float64
+    inplace: bool
+
+
+def _unpack(state: dict[str, Tensor], prefix: str) -> _StoredUnit:
+    if any(prefix + name not in state for name in KEYS) or state[prefix + "layout"].dtype not in _EXACT:
+        raise InputError(
+            f"The stored unit {prefix[:-1]!r} lacks one of {', '.join(KEYS)}, or was cast to another dtype. "
+            "Load its state as it was saved."
+        )
+    values, slopes, layout = (state[prefix + name].cpu().clone() for name in KEYS)
+    if layout.dtype == torch.float64:
+        return _StoredUnit(values, slopes, layout, None, False)
+    if values.dtype == torch.int32:
+        values = values.view(torch.float64)
+    elif values.dtype not in (torch.float32, torch.float64):
+        raise InputError(f"The stored unit {prefix[:-1]!r} was cast to {values.dtype}. Load its state as it was saved.")
+    dim, inplace = layout.view(torch.float64)[:2, 0].tolist()
+    return _StoredUnit(values, slopes, layout.view(torch.float64)[2:].clone(), int(dim), bool(inplace))
 
 
 def require_words(count: int) -> None:

@@ -12,21 +12,24 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.fitting import Fit
 from knotsmith.functions import as_target
-from knotsmith.kernels import ops
+from knotsmith.kernels import internals, ops
 from knotsmith.kernels.evaluator import Spec
 from knotsmith.kernels.memo import TableMemo
 from knotsmith.kernels.reference import widest_float
 from knotsmith.nn.functional import require_axis
+from knotsmith.nn.grid import as_stored, stored_grid
+from knotsmith.nn.layer import CurveLayer
+from knotsmith.nn.sharding import gathered, is_sharded
 from knotsmith.splines.basis import CLAMPED
 from knotsmith.splines.grid import MAX_KNOTS, Grid
+from knotsmith.splines.picture import draw_layer
+from knotsmith.splines.stored import KEYS, MAX_POINTS, Placement, StoredSpline, encode_extra_state, restore_initial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_POINTS = 2**26
 
-
-class Spline(nn.Module):
+class Spline(CurveLayer):
     """A learnable activation: splines on evenly spaced knots, with straight tails outside the domain.
 
     Args:
@@ -38,6 +41,7 @@ class Spline(nn.Module):
         dim: The channel axis.
         groups: How many curves, each for an equal run of consecutive channels. By default each channel has its own.
         ends: "natural" has no curvature at the ends; "clamped", for "hermite", learns the two end slopes instead.
+        inplace: Overwrite the input with the result, as `nn.ReLU(inplace=True)` does. It costs two copies.
 
     The control points are the constant `initial` plus the parameter `offset`, which starts at zero. So weight decay
     pulls a curve toward its starting shape.
@@ -56,17 +60,19 @@ class Spline(nn.Module):
         dim: int = 1,
         groups: int | None = None,
         ends: str = "natural",
+        inplace: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         self.grid = Grid.checked(basis, ends, knots, domain)
-        self.channels = require_integer("channels", channels, 1, _MAX_POINTS // self.grid.knots)
+        self.channels = require_integer("channels", channels, 1, MAX_POINTS // self.grid.knots)
         self.groups = self.channels if groups is None else require_integer("groups", groups, 1, self.channels)
         if self.channels % self.groups:
             raise InputError(f"groups={groups} does not divide {channels} channels. Choose a number that does.")
-        self.dim = require_integer("dim", dim, -64, 63)
-        self._start = _sample(self.grid, init)  # what `initial` becomes on leaving the meta device
+        self.dim, self.inplace = require_integer("dim", dim, -64, 63), bool(inplace)
+        target = as_target(init)
+        self._start = self.grid.sample(target, target.name)  # what `initial` becomes on leaving the meta device
         self.offset = nn.Parameter(torch.zeros(self.groups, self.grid.points, device=device, dtype=dtype))
         self._memo = TableMemo()
         self.register_buffer("initial", None)
@@ -91,50 +97,61 @@ class Spline(nn.Module):
     @property
     def points(self) -> Tensor:
         """The control points, as `functional.spline` takes them."""
-        return self.initial + self.offset
+        return self.initial + gathered(self.offset)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.channels > 1 and isinstance(x, Tensor):  # torch.fx passes a stand-in that has no shape
             require_axis(x, self.dim, self.channels, exactly=True)
-        grid = self.grid
-        return ops.spline(x, self.offset, Spec(grid.basis, grid.low, grid.high, self.dim), self.initial, self._memo)
+        spec = Spec(self.grid.basis, self.grid.low, self.grid.high, self.dim)
+        if self.inplace:  # the backward pass needs the input as it was
+            return x.copy_(ops.spline(x.clone(), self.offset, spec, self.initial, self._memo))
+        return ops.spline(x, self.offset, spec, self.initial, self._memo)
 
     def extra_repr(self) -> str:
         text = (
             f"{self.channels}, basis={self.basis!r}, knots={self.knots}, domain=({self.grid.low:g}, {self.grid.high:g})"
         )
         text += f", dim={self.dim}" * (self.channels > 1) + f", groups={self.groups}" * (self.groups != self.channels)
-        return text + ", ends='clamped'" * (self.ends == "clamped")
+        return text + ", ends='clamped'" * (self.ends == "clamped") + ", inplace=True" * self.inplace
 
     # Looking at the curves
 
     def curve(self, channel: int = 0) -> Fit:
         """One channel's activation as it stands, as a piecewise polynomial to fit, compile, plot or save."""
         group = require_integer("channel", channel, 0, self.channels - 1) * self.groups // self.channels
-        return Fit.of(self.grid.curve(_to_numpy(self.initial[group]) + _to_numpy(self.offset[group])), "spline")
+        points = _to_numpy(self.initial[group]) + _to_numpy(gathered(self.offset)[group])
+        return Fit.of(self.grid.curve(points), "spline")
 
-    def plot(self, channels: Iterable[int] | None = None, *, axes: "Axes | None" = None) -> "Axes":
-        """Draw the curves, by default up to 32 of them, over the starting shape. Without `axes`, on a pyplot figure."""
+    def snapshot(self) -> StoredSpline:
+        """All the curves as they stand, as NumPy arrays."""
+        return StoredSpline(self.grid, _to_numpy(self.initial).copy(), _to_numpy(self.offset).copy(), self._placement())
+
+    def plot(
+        self,
+        channels: Iterable[int] | None = None,
+        *,
+        inputs: Any = None,
+        change: bool = False,
+        axes: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw the curves over the starting shape, or with `change` their distance from it.
+
+        Many curves become bands, with the three that moved most as lines. `inputs`, a tensor or an array of what the
+        layer receives, add a histogram. Without `axes`, it draws on a new pyplot figure.
+        """
         if axes is None:
             from matplotlib import pyplot
 
             axes = pyplot.figure(layout="constrained").add_subplot()
-        channels = list(range(0, self.channels, self.channels // self.groups)[:32] if channels is None else channels)
-        margin = (self.grid.high - self.grid.low) / 10
-        x = np.linspace(self.grid.low - margin, self.grid.high + margin, max(481, 4 * self.knots))
-        axes.plot(x, self.grid.curve(_to_numpy(self.initial[0]))(x), "--", color="0.4", label="initial")
-        for channel in channels:
-            axes.plot(x, self.curve(channel)(x), linewidth=1.2, label=f"channel {channel}" * (len(channels) <= 8))
-        axes.axvspan(*self.domain, color="0.5", alpha=0.08, linewidth=0)
-        axes.set(xlabel="input", ylabel="output")
-        axes.legend(frameon=False)
+        values = None if inputs is None else _to_numpy(torch.as_tensor(inputs)).ravel()
+        draw_layer(axes, self.snapshot(), None if channels is None else list(channels), values, change)
         return axes
 
     # Penalties
 
     def damping_penalty(self) -> Tensor:
         """Scardapane's damping: the sum of the control points' squared distances from where they started."""
-        return self.offset.to(self._penalty_dtype()).square().sum()
+        return gathered(self.offset).to(self._penalty_dtype()).square().sum()
 
     def curvature_penalty(self) -> Tensor:
         """The integral of the squared second derivative, summed over the curves.
@@ -149,7 +166,7 @@ class Spline(nn.Module):
             middles = torch.arange(segments, dtype=dtype, device=self.offset.device) + 0.5
             nodes = torch.cat([middles - 12**-0.5, middles + 12**-0.5]).expand(self.groups, -1)
             second = Spec(self.grid.basis, 0.0, float(segments), dim=0, order=2)
-            total = ops.spline(nodes, self.offset, second, self.initial).square().sum() / 2
+            total = ops.spline(nodes, gathered(self.offset), second, self.initial).square().sum() / 2
         return total / self.grid.spacing**3
 
     def _penalty_dtype(self) -> torch.dtype:
@@ -173,12 +190,17 @@ class Spline(nn.Module):
         return self._copied_onto(self.grid.covering(domain))
 
     def _copied_onto(self, grid: Grid) -> Self:
+        self._require_whole()
         transfer, layer = self.grid.transfer(grid), deepcopy(self)
         layer.grid, layer._start = grid, _to_numpy(self.initial) @ transfer
         offset = torch.from_numpy(_to_numpy(self.offset) @ transfer).to(self.offset)
         layer.offset = nn.Parameter(offset, self.offset.requires_grad)
         layer._place(torch.from_numpy(layer._start))
         return layer
+
+    def _require_whole(self) -> None:
+        if is_sharded(self.offset):
+            raise InputError("A sharded spline cannot change its number of knots. Do that before fully_shard.")
 
     # Moving and storing
 
@@ -202,54 +224,63 @@ class Spline(nn.Module):
             if initial.device != self.offset.device:
                 self._place(initial)
 
+    def _placement(self) -> Placement:
+        return Placement(self.channels, self.dim, self.inplace)
+
     def get_extra_state(self) -> Tensor:
-        return torch.tensor(self.grid.encode(), dtype=torch.float64, device="cpu")
+        has_values = type(self.initial) is Tensor and not self.initial.is_meta
+        initial = _to_numpy(self.initial) if has_values else np.broadcast_to(self._start, self.initial.shape)
+        return torch.from_numpy(encode_extra_state(self.grid, self._placement(), initial))
 
     def set_extra_state(self, state: Tensor) -> None:
         """Take on a stored grid: control points mean nothing on another."""
-        grid = self._stored_grid(state)
+        grid = stored_grid(state, self.grid)
         if grid.points != self.grid.points:
-            self.offset.data, self.offset.grad = self.offset.new_zeros(self.groups, grid.points), None
+            self._require_whole()
+            zeros = self.offset.new_zeros(self.groups, grid.points)
+            # The parameter stays the same object, since an optimizer may hold it. Autograd remembers its old shape
+            # while any earlier graph is alive, and only a change of dtype makes it forget.
+            self.offset.grad = None
+            self.offset.data = zeros.to(torch.float16 if zeros.dtype == torch.float32 else torch.float32)
+            self.offset.data = zeros
             self._start = np.zeros((1, grid.points))
             self._place(torch.from_numpy(self._start))
         self.grid = grid
 
-    def _stored_grid(self, state: Tensor) -> Grid:
-        if state.dtype == torch.float64:
-            return Grid.decode(state.flatten().tolist())
-        if torch.equal(state.cpu(), self.get_extra_state().to(state.dtype)):
-            return self.grid
-        raise InputError(
-            f"The stored spline grid {state.tolist()} was rounded to {state.dtype}, and differs from this layer's. "
-            "Build the layer with the stored basis, knots and domain."
-        )
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        # So that a device without float64 can hold the state. The extra state keeps what this rounds away.
+        # Tracers ask for `keep_vars`, and need the buffer itself.
+        if not keep_vars and self.offset.dtype != torch.float64:
+            narrow = self.initial.float()
+            if not internals.is_ordinary(narrow) or narrow.isfinite().all():
+                destination[prefix + "initial"] = narrow
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
-        names = [prefix + name for name in ("offset", "initial", "_extra_state")]
-        if missing := [name for name in names if name not in state_dict]:
+        offset_key, initial_key, extra_key = keys = [prefix + name for name in KEYS]
+        if missing := [key for key in keys if key not in state_dict]:
             # Even with strict=False, since part of a curve would load as a different curve.
-            if len(missing) < len(names):
+            if len(missing) < len(keys):
                 raise InputError(f"The state has only part of a spline: {', '.join(missing)} must come with it.")
             return super()._load_from_state_dict(state_dict, prefix, *arguments)
-        grid = self._stored_grid(state_dict[names[2]])
-        for name in names[:2]:
-            if state_dict[name].shape != (self.groups, grid.points):
+        initial, extra = state_dict[initial_key], state_dict[extra_key]
+        grid = stored_grid(extra, self.grid)
+        for key in offset_key, initial_key:
+            if state_dict[key].shape != (self.groups, grid.points):
                 raise InputError(
-                    f"{name} is stored with shape {tuple(state_dict[name].shape)}, but the layer has {self.groups} "
+                    f"{key} is stored with shape {tuple(state_dict[key].shape)}, but the layer has {self.groups} "
                     f"curves and the stored grid {grid.knots} knots. Build it with the stored channels and groups."
                 )
-        self.set_extra_state(state_dict[names[2]])  # first, since the shapes may change
+        self.set_extra_state(extra)  # first, since the shapes may change
         super()._load_from_state_dict(state_dict, prefix, *arguments)
-        if not self.initial.is_meta:
-            self._start = _to_numpy(self.initial)
-        if self.initial.dtype != widest_float(self.initial.device):
-            self._place(self.initial)
-
-
-def _sample(grid: Grid, init: str | Callable[..., Any]) -> Floats:
-    target = as_target(init)
-    return grid.sample(target, target.name)
+        if not initial.is_meta:
+            self._start = restore_initial(as_stored(initial), as_stored(extra).ravel())
+            exact = torch.from_numpy(self._start).to(widest_float(self.offset.device))
+            if self.initial is initial:  # `assign=True` put the state's own tensor here
+                self._place(exact)
+            else:
+                self.initial.copy_(exact)  # in place, since a captured CUDA graph keeps the address
 
 
 def _to_numpy(tensor: Tensor) -> Floats:
-    return tensor.detach().cpu().double().numpy()
+    return gathered(tensor.detach()).cpu().double().numpy()

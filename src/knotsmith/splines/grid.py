@@ -13,7 +13,6 @@ from knotsmith.functions import read_domain
 from knotsmith.splines.basis import BASES, CLAMPED, interpolate, table_matrix
 
 MAX_KNOTS = 1025
-_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,8 @@ class Grid:
             raise InputError(
                 f"ends='clamped' needs basis='hermite', not {basis!r}. Change the basis or leave ends out."
             )
-        return cls(
-            CLAMPED if ends == "clamped" else basis, require_integer("knots", knots, 2, MAX_KNOTS), *_ends(domain)
-        )
+        knots = require_integer("knots", knots, 2, MAX_KNOTS)
+        return cls(CLAMPED if ends == "clamped" else basis, knots, *checked_ends(domain))
 
     @property
     def points(self) -> int:
@@ -76,7 +74,7 @@ class Grid:
 
     def covering(self, domain: tuple[float, float]) -> "Grid":
         """This grid, with whole segments added at either end as far as the domain needs."""
-        low, high = _ends(domain)
+        low, high = checked_ends(domain)
         left, right = (max(math.ceil(gap / self.spacing - 1e-9), 0) for gap in (self.low - low, high - self.high))
         knots = self.knots + left + right
         if knots > MAX_KNOTS:
@@ -90,29 +88,17 @@ class Grid:
         x = np.concatenate([inside, outside])
         # The tails weigh far more, since an error in their slope grows without limit.
         weights = np.concatenate([np.ones(len(inside)), np.full(4, 1e4)])[:, None]
-        return np.linalg.lstsq(weights * other._shares(x), weights * self._shares(x))[0].T
+        return np.linalg.lstsq(weights * other.shares(x), weights * self.shares(x))[0].T
 
-    def _shares(self, x: Floats) -> Floats:
+    def shares(self, x: Floats) -> Floats:
         """(len(x), points): each control point's share in the value at x."""
         u = (x - self.low) / self.spacing
         cell = np.clip(np.floor(u), -1, self.knots - 1)
         matrix, rows = table_matrix(self.basis, self.points), cell.astype(int) + 1
         return np.sum([matrix[:, rows, power] * (u - cell) ** power for power in range(4)], axis=0).T
 
-    def encode(self) -> list[float]:
-        return [_FORMAT_VERSION, BASES.index(self.basis), self.knots, self.low, self.high]
 
-    @classmethod
-    def decode(cls, numbers: list[float]) -> "Grid":
-        # Averaging the states of several models may leave the whole numbers a little off.
-        whole = [round(number) for number in numbers if math.isfinite(number)]
-        if len(numbers) != 5 or len(whole) != 5 or whole[0] != _FORMAT_VERSION or whole[1] not in range(len(BASES)):
-            raise InputError(f"The stored spline grid {numbers} is damaged or from a newer knotsmith. Try upgrading.")
-        knots = require_integer("The stored knots", whole[2], 2, MAX_KNOTS)
-        return cls(BASES[whole[1]], knots, *_ends((numbers[3], numbers[4])))
-
-
-def _ends(domain: tuple[float, float]) -> tuple[float, float]:
+def checked_ends(domain: tuple[float, float]) -> tuple[float, float]:
     low, high = read_domain(domain)
     if not 1e-30 < high - low < 1e30:
         raise InputError(f"domain={domain!r} is not allowed. Give two finite numbers, low then high, as in (-4, 4).")

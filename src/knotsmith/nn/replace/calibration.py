@@ -2,8 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -29,8 +29,6 @@ class Seen:
     extreme: float = 0.0
     device: torch.device | None = None
     is_output: bool = False
-    overwrites: bool = False  # its input
-    needs_to_overwrite: bool = False
 
 
 class _Recorder(nn.Module):
@@ -39,16 +37,13 @@ class _Recorder(nn.Module):
     def __init__(self, site: Site, watch: Watch) -> None:
         super().__init__()
         self.activation, self.watch, self.seen = site.original, watch, Seen()
-        self.spares_input = True  # as a spline does
         self.results: list[Tensor] = []
 
     def forward(self, x: Tensor) -> Tensor:
         self.watch.paused = True
         axis = self.watch.axes.get(x)
         self._record(x, axis)
-        given = x.clone() if self.spares_input else x
-        y = self.activation(given)
-        self.seen.overwrites |= y is given
+        y = self.activation(x)
         self.results[:] = [y] if y.numel() and y.min() >= 0 and y.max() <= 1 else []
         if axis is not None:
             self.watch.axes[y] = axis
@@ -62,77 +57,69 @@ class _Recorder(nn.Module):
             seen.layouts.add(None)
         else:
             seen.layouts.add((-1 if axis == x.dim() - 1 else axis, x.shape[axis]))
-        values = x.flatten()
-        if not values.numel():
+        if not x.numel():
             return
-        seen.extreme = max(seen.extreme, values.nan_to_num(0, 0, 0).abs().max().item())
-        picks = torch.randint(len(values), (_SAMPLES_PER_CALL,), generator=torch.Generator().manual_seed(0))
-        low, high = (values[picks].float().nan_to_num(0, 0, 0).quantile(share).item() for share in (0.005, 0.995))
+        seen.extreme = max(seen.extreme, x.nan_to_num(0, 0, 0).abs().max().item())
+        values = sample_values(x).nan_to_num(0, 0, 0)
+        low, high = (values.quantile(share).item() for share in (0.005, 0.995))
         seen.bulk = min(seen.bulk[0], low), max(seen.bulk[1], high)
 
 
 def calibrate(model: nn.Module, sites: list[Site], calibration: Any, max_batches: int) -> tuple[list[Seen], Watch]:
     if any(parameter.is_meta for parameter in model.parameters()):
         raise InputError("A model on the meta device cannot be calibrated. Load its weights, or leave calibration out.")
-    watch, modes = Watch(model), [(module, module.training) for module in model.modules()]
+    watch = Watch(model)
     recorders = [_Recorder(site, watch) for site in sites]
-    count = 0
-    with ExitStack() as stack:
-        for module, training in modes:
-            stack.callback(setattr, module, "training", training)
+    with evaluating(model), progress("Calibrating") as advance, ExitStack() as stack:
         for site, recorder in zip(sites, recorders, strict=True):
             stack.callback(site.put, site.original)
             site.put(recorder)
+        for batch in read_batches(model, calibration, max_batches):
+            memories = {output.untyped_storage().data_ptr() for output in run_batch(model, batch, watch)}
+            for recorder in recorders:
+                recorder.seen.is_output |= any(y.untyped_storage().data_ptr() in memories for y in recorder.results)
+                recorder.results.clear()
+            advance()
+    return [recorder.seen for recorder in recorders], watch
+
+
+def sample_values(x: Tensor) -> Tensor:
+    """A few thousand of its elements in float32, the same ones at every call."""
+    if not x.numel():
+        return x.new_empty(0, dtype=torch.float32)
+    picks = torch.randint(x.numel(), (_SAMPLES_PER_CALL,), generator=torch.Generator().manual_seed(0))
+    return x.flatten()[picks].float()
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode, without gradients or compiled code. Each module gets its own mode back."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
         model.eval()
         stack.enter_context(torch.no_grad())
         if "torch._dynamo" in sys.modules:  # without it, nothing in the model can be compiled
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        advance = stack.enter_context(progress("Calibrating"))
-        for count, batch in enumerate(islice(_batches(model, calibration), max_batches), 1):
-            outputs = _run(model, batch, watch)
-            memories = {output.untyped_storage().data_ptr() for output in outputs}
-            for recorder in recorders:
-                recorder.seen.is_output |= any(y.untyped_storage().data_ptr() in memories for y in recorder.results)
-                recorder.results.clear()
-            if count == 1:
-                _find_needed_overwrites(model, batch, watch, [r for r in recorders if r.seen.overwrites], outputs)
-            advance()
-    if not count:
+        yield
+
+
+def read_batches(model: nn.Module, calibration: Any, limit: int) -> Iterator[Any]:
+    is_empty = True
+    for batch in islice(_batches(model, calibration), limit):
+        is_empty = False
+        yield batch
+    if is_empty:
         raise InputError("calibration holds no batches. Give at least one, or None for shared curves.")
-    return [recorder.seen for recorder in recorders], watch
 
 
-def _find_needed_overwrites(
-    model: nn.Module, batch: Any, watch: Watch, suspects: list[_Recorder], spared: list[Tensor]
-) -> None:
-    """Mark the in-place activations whose overwritten input the model goes on to read, by halving the suspects."""
-    if not suspects:
-        return
-    for recorder in suspects:
-        recorder.spares_input = False
-    outputs = _run(model, batch, watch)
-    for recorder in suspects:
-        recorder.spares_input = True
-    if len(outputs) == len(spared) and all(map(_alike, outputs, spared)):
-        return
-    if len(suspects) == 1:
-        suspects[0].seen.needs_to_overwrite = True
-        return
-    for half in suspects[::2], suspects[1::2]:
-        _find_needed_overwrites(model, batch, watch, half, spared)
-
-
-def _alike(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=True)
-
-
-def _run(model: nn.Module, batch: Any, watch: Watch) -> list[Tensor]:
+def run_batch(model: nn.Module, batch: Any, watch: Watch | None = None) -> list[Tensor]:
     """The tensors that the model returns for a copy of the batch, with the random state left alone."""
     devices = {parameter.device for parameter in model.parameters()}
     device = next(iter(devices)) if len(devices) == 1 else None
     batch = dict(batch) if isinstance(batch, Mapping) else batch
     batch = map_tensors(lambda tensor: tensor.to(device, copy=True), batch)
-    with torch.random.fork_rng(devices=[d for d in devices if d.type == "cuda"]), watch:
+    with torch.random.fork_rng(devices=[d for d in devices if d.type == "cuda"]), watch or nullcontext():
         if isinstance(batch, dict):
             result = model(**batch) if _takes_keywords(model, batch) else model(batch)
         else:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from knotsmith.core.errors import InputError, require_integer
+from knotsmith.nn.layer import CurveLayer
 from knotsmith.nn.replace.calibration import Seen, calibrate
 from knotsmith.nn.replace.knots import choose_grid
 from knotsmith.nn.replace.sites import Site, find_sites
@@ -32,7 +33,9 @@ class Replaced:
         spline = self.spline
         curves = "one curve" if spline.channels == 1 else f"{spline.channels} curves on dim {spline.dim}"
         grid = f"{spline.basis}, {spline.knots} knots on [{spline.domain[0]:g}, {spline.domain[1]:g}]"
-        return f"{self.name}: {self.original} -> {curves}, {grid}, error {self.error:.1e}"
+        return (
+            f"{self.name}: {self.original} -> {curves}, {grid}{', in place' * spline.inplace}, error {self.error:.1e}"
+        )
 
 
 @dataclass(frozen=True)
@@ -134,11 +137,9 @@ def _start(
 ) -> Replaced | str:
     """The spline for a site, or the reason to leave it."""
     if site.function is None:
-        return "is random in training"
+        return site.obstacle
     if not seen.layouts:
         return "was not called by the calibration batches"
-    if seen.needs_to_overwrite:
-        return "overwrites an input that the model reads again"
     probe = site.function(np.linspace(-16, 16, 257))
     if not np.isfinite(probe).all():
         return "is not finite everywhere"
@@ -148,15 +149,14 @@ def _start(
     # Processes that calibrate on different data must still agree: their control points are averaged, their grids not.
     alone = not (torch.distributed.is_available() and torch.distributed.is_initialized())
     ranges = seen if alone or torch.distributed.get_world_size() == 1 else _UNCALIBRATED
-    slopes = site.original.weight.detach() if isinstance(site.original, nn.PReLU) else None
     grid, error = choose_grid(site.function, ranges.bulk, ranges.extreme, tolerance, basis, knots)
     if not error <= tolerance and basis is None and knots is None:
         return f"is {error:.1e} from the closest spline found; raise tolerance to replace it"
 
     (layout, *others) = seen.layouts
     dim, channels = layout if layout and per_channel and not others else (1, 1)
-    if slopes is not None and len(slopes) > 1:
-        dim, channels = 1, len(slopes)
+    if site.leak and len(site.leak.slopes) > 1:
+        dim, channels = site.leak.dim, len(site.leak.slopes)
     like = next((p for p in chain(site.parent.parameters(), model.parameters()) if p.is_floating_point()), None)
     spline = Spline(
         channels,
@@ -165,23 +165,24 @@ def _start(
         knots=grid.knots,
         domain=(grid.low, grid.high),
         dim=dim,
+        inplace=site.overwrites,
         device=seen.device or (None if like is None else like.device),
         dtype=None if like is None or like.dtype.itemsize < 2 else like.dtype,
     )
-    if slopes is not None:
-        leak = grid.sample(lambda x: np.minimum(x, 0), "PReLU")
-        spline.initial += slopes[:, None].to(spline.initial) * spline.initial.new_tensor(leak)
+    if site.leak:
+        below_zero = spline.initial.new_tensor(grid.sample(lambda x: np.minimum(x, 0), "PReLU"))
+        spline.initial += site.leak.slopes[:, None].to(spline.initial) * below_zero
     return Replaced(site.name, site.kind, spline.train(site.parent.training), error)
 
 
-def mend_transformers(model: nn.Module, kind: type[nn.Module] = Spline) -> None:
+def mend_transformers(model: nn.Module) -> None:
     """Keep PyTorch's own transformer layers from going back to a built-in activation."""
     for module in model.modules():
-        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, kind):
+        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, CurveLayer):
             module.activation_relu_or_gelu = 0  # else inference takes a fused path that never calls the activation
         elif isinstance(module, nn.TransformerEncoder):
-            if any(isinstance(layer, kind) for layer in module.modules()):
+            if any(isinstance(layer, CurveLayer) for layer in module.modules()):
                 module.use_nested_tensor = False
-        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, kind):
+        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, CurveLayer):
             # Copied or unpickled, the layer puts in ReLU unless it finds an activation in its own __dict__.
             vars(module)["activation"] = module.activation

@@ -68,7 +68,7 @@ def compile_activations(
     sites = [*find_sites(model), *_spline_sites(model)]
     excluded = match_sites(sites, [exclude] if isinstance(exclude, str) else exclude)
     targets = {site: _targets(site) for site in sites if site not in excluded}
-    reasons = {site: "is excluded" if site in excluded else "is random in training" for site in sites}
+    reasons = {site: "is excluded" if site in excluded else site.obstacle for site in sites}
     skipped = tuple(Skipped(site.name, site.kind, reasons[site]) for site in sites if not targets.get(site))
     targets = {site: functions for site, functions in targets.items() if functions}
     if not targets:
@@ -89,18 +89,17 @@ def compile_activations(
                 if (key := function(x).tobytes()) not in by_values:
                     stem = options.get("name") or default_name(function.name)
                     uses[stem] += 1
-                    name = stem if uses[stem] == 1 else f"{stem}_{uses[stem]}"
-                    by_values[key] = compile(function, input, output, **options | {"name": name})
+                    named: dict[str, Any] = options | {"name": stem if uses[stem] == 1 else f"{stem}_{uses[stem]}"}
+                    by_values[key] = compile(function, input, output, **named)
                 found.append(by_values[key])
                 advance()
-            dim = site.original.dim if isinstance(site.original, Spline) else 1
-            inplace = getattr(site.original, "inplace", False) is True
+            dim = site.original.dim if isinstance(site.original, Spline) else site.leak.dim if site.leak else 1
             designs[site.name] = tuple(found)
-            units[site.name] = Compiled(found, dim=dim, targets=functions, inplace=inplace)
+            units[site.name] = Compiled(found, dim=dim, targets=functions, inplace=site.overwrites)
     for site in targets:
         like = next(site.parent.parameters(), None)
         site.put(units[site.name].to(None if like is None else like.device).train(site.parent.training))
-    mend_transformers(model, Compiled)
+    mend_transformers(model)
     return CompiledActivations(units, designs, skipped)
 
 
@@ -108,16 +107,16 @@ def _spline_sites(model: nn.Module) -> Iterator[Site]:
     for name, parent in model.named_modules():
         for attribute, held in parent._modules.items():
             if isinstance(held, Spline):
-                yield Site(f"{name}.{attribute}".lstrip("."), parent, attribute, held, None)
+                yield Site(f"{name}.{attribute}".lstrip("."), parent, attribute, held, None, held.inplace)
 
 
 def _targets(site: Site) -> list[Target]:
-    """One for each channel, or one for all; none for an activation that is random."""
+    """One for each channel, or one for all; none for an activation that cannot be replaced."""
     held = site.original
     if isinstance(held, Spline):
         run = held.channels // held.groups
         curves: list[Target] = [Curve(held.curve(group * run), "spline") for group in range(held.groups)]
         return [curve for curve in curves for _ in range(run)] if held.groups > 1 else curves
-    if isinstance(held, nn.PReLU):
-        return [as_target(f"leaky_relu(x, slope={slope!r})") for slope in held.weight.tolist()]
+    if site.leak:
+        return [as_target(f"leaky_relu(x, slope={slope!r})") for slope in site.leak.slopes.tolist()]
     return [BlackBox(site.kind, site.function)] if site.function else []

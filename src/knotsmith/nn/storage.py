@@ -1,0 +1,236 @@
+"""Saving a model with its curves, and putting them back into a freshly built original."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from knotsmith.core.errors import InputError
+from knotsmith.core.files import StrPath
+from knotsmith.nn import compiled, hugging_face
+from knotsmith.nn.compiled import Compiled
+from knotsmith.nn.grid import as_stored
+from knotsmith.nn.layer import CurveLayer
+from knotsmith.nn.replace.sites import put_activation
+from knotsmith.nn.replace.splines import mend_transformers
+from knotsmith.nn.sharding import gathered, is_sharded
+from knotsmith.nn.spline import Spline
+from knotsmith.splines import stored
+from knotsmith.splines.checkpoint import TIED, Checkpoint, key_of
+
+Model = TypeVar("Model", bound=nn.Module)
+
+_CONTENT = "knotsmith.content"  # a metadata entry: "model" or "curves"
+
+
+def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrite: bool = False) -> Path:
+    """Write the model's weights and curves to one safetensors file, for `load` and for the command.
+
+    `curves_only` leaves the other weights out, for a model in which they are frozen. An earlier file from `save` is
+    replaced, and any other only with `overwrite`. Every process of a sharded model must call it, and the first writes.
+    """
+    path, model = Path(path), _unwrapped(model)
+    _require_replaceable(path, overwrite)
+    state = model.state_dict()
+    if curves_only:
+        layers = {name for name, held in model.named_modules(remove_duplicate=False) if isinstance(held, CurveLayer)}
+        state = {key: value for key, value in state.items() if key.rpartition(".")[0] in layers}
+    tensors, tied = _distinct_tensors({_plain_name(key): value for key, value in state.items()})
+    if any(map(is_sharded, state.values())) and torch.distributed.get_rank():
+        return path
+    metadata = {"format": "pt", _CONTENT: "curves" if curves_only else "model", TIED: json.dumps(tied)}
+    target = path.resolve()  # a link is followed
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".knotsmith-", dir=target.parent) as staging:
+        save_file(tensors, Path(staging, "model"), metadata)
+        Path(staging, "model").replace(target)
+    return path
+
+
+def load(model: Model, path: StrPath) -> Model:
+    """Put the saved layers in the places of the model's activations, load every weight, and return the model.
+
+    `path` is a file from `save`, or a folder from Hugging Face's `save_pretrained`. No calibration batch is needed.
+    Make the optimizer afterwards. If the file does not suit the model, the model is left as it was.
+    """
+    root, checkpoint = _unwrapped(model), Checkpoint(path, "pt")
+    if root is not model and any(isinstance(part, nn.parallel.DistributedDataParallel) for part in model.modules()):
+        raise InputError("DistributedDataParallel would not train the loaded splines. Load first, then wrap the model.")
+    if any(tensor.is_meta or is_sharded(tensor) for tensor in root.parameters()):
+        raise InputError("The model is sharded or on the meta device. Load first and then shard, or call to_empty.")
+    layers = _stored_layers(checkpoint)
+    if "" in layers:  # the model is itself one layer
+        root.load_state_dict(layers[""].state_dict())
+        return model
+    _require_places(root, layers, path)
+    _load_weights(root, checkpoint, layers)
+    _install(root, layers)
+    return model
+
+
+def from_pretrained(model_class: Any, folder: StrPath, **options: Any) -> Any:
+    """Hugging Face's `model_class.from_pretrained(folder, **options)`, with the curves that the folder holds."""
+    if not (config_file := Path(folder, "config.json")).is_file():
+        raise InputError(
+            f"{folder} has no config.json. Give a folder from save_pretrained; "
+            "huggingface_hub.snapshot_download(name) fetches one from the Hub."
+        )
+    config, layers = json.loads(config_file.read_bytes()), _stored_layers(Checkpoint(folder, "pt"))
+    unmarked = {hugging_face.MARK: None} if hugging_face.MARK in config else {}
+    model = model_class.from_pretrained(folder, **unmarked, **options)
+    if type(model).__name__ not in config.get("architectures", ()):
+        # Under another head the body may gain or lose its prefix, and the old head's layers go with that head.
+        prefix = f"{model.base_model_prefix}."
+        layers = {
+            place: layer
+            for name, layer in layers.items()
+            for place in (name, prefix + name, name.removeprefix(prefix))
+            if _is_place(model, place)
+        } or layers
+    _require_places(model, layers, folder)
+    _install(model, layers)
+    return model
+
+
+# Saving
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model cannot be a {type(model).__name__}. Give a torch.nn.Module, and then the path.")
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    return _unwrapped(model.get_submodule("_orig_mod")) if "_orig_mod" in model._modules else model
+
+
+def _plain_name(key: str) -> str:
+    """Without the level that `torch.compile` adds to a part of the model."""
+    return key.replace("_orig_mod.", "")
+
+
+def _require_replaceable(path: Path, overwrite: bool) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of a file, such as model.safetensors.")
+    if path.exists() and not overwrite:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            if length > path.stat().st_size or _CONTENT.encode() not in file.read(length):
+                raise InputError(
+                    f"{path} exists, and knotsmith.nn.save did not write it. Choose another name, or overwrite=True."
+                )
+
+
+def _distinct_tensors(state: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """What safetensors can store, and for each tied tensor the key of its twin."""
+    tensors: dict[str, Tensor] = {}
+    tied: dict[str, str] = {}
+    keys: dict[object, str] = {}
+    storages = set()
+    for key, value in state.items():
+        if not isinstance(value, Tensor) or value.is_meta or value.layout != torch.strided:
+            raise InputError(f"{key} is not a dense tensor with values, so it cannot be saved. Try curves_only=True.")
+        if is_sharded(value) or not value.numel():
+            tensors[key] = gathered(value).cpu().contiguous()
+            continue
+        view = value.device, value.data_ptr(), value.shape, value.stride(), value.dtype
+        if keys.setdefault(view, key) != key:
+            tied[key] = keys[view]
+            continue
+        # safetensors refuses different views of one storage.
+        storage = value.device, value.untyped_storage().data_ptr()
+        tensors[key] = value.to("cpu", copy=storage in storages).contiguous()
+        storages.add(storage)
+    return tensors, tied
+
+
+# Loading
+
+
+def _stored_layers(checkpoint: Checkpoint) -> dict[str, CurveLayer]:
+    layers: dict[str, CurveLayer] = {}
+    built: dict[str, CurveLayer] = {}  # by the key of the first tensor, so that a shared layer stays shared
+    for names, build in ((stored.KEYS, _spline), (compiled.KEYS, Compiled.from_state)):
+        for layer in checkpoint.layers_with(names):
+            first = key_of(layer, names[0])
+            if (first := checkpoint.tied.get(first, first)) not in built:
+                built[first] = build({name: checkpoint[key_of(layer, name)] for name in names})
+            layers[layer] = built[first]
+    return layers
+
+
+def _spline(state: dict[str, Tensor]) -> CurveLayer:
+    spline = stored.decode_spline(*(as_stored(state[key]) for key in stored.KEYS))
+    if spline.placement is None:
+        raise InputError(
+            "knotsmith 0.1 saved these splines, without their channel axes. Call replace_activations on the model "
+            "with any batch, then load_state_dict, and save it again."
+        )
+    channels, dim, inplace = spline.placement
+    layer = Spline(channels, knots=2, dim=dim, groups=spline.groups, inplace=inplace, dtype=state["offset"].dtype)
+    layer.load_state_dict(state)  # which brings the grid
+    return layer
+
+
+def _is_place(model: nn.Module, name: str) -> bool:
+    parent, _, attribute = name.rpartition(".")
+    try:
+        return callable(getattr(model.get_submodule(parent), attribute))
+    except AttributeError:
+        return False
+
+
+def _require_places(model: nn.Module, layers: Mapping[str, CurveLayer], path: StrPath) -> None:
+    if missing := [name for name in layers if not _is_place(model, name)]:
+        raise InputError(
+            f"{path} has curves for {missing[0]!r}, and this {type(model).__name__} has no activation of that name. "
+            "Build the model as it was built before saving."
+        )
+
+
+def _load_weights(model: nn.Module, checkpoint: Checkpoint, layers: Mapping[str, CurveLayer]) -> None:
+    """All but the layers' own, and what they take the place of, such as a PReLU's slopes."""
+    if checkpoint.metadata.get(_CONTENT) == "curves":
+        return
+    inside = tuple(f"{name}." for name in layers)
+    wanted = {key: value for key, value in model.state_dict(keep_vars=True).items() if not key.startswith(inside)}
+    state = {key: checkpoint[key] for key in checkpoint.keys() if not key.startswith(inside)}  # noqa: SIM118
+    covered = {id(wanted[key]) for key in state if key in wanted}  # Hugging Face stores a tied weight once
+    problems = chain(
+        (f"has {key}, which the model lacks" for key in state if key not in wanted),
+        (f"lacks the model's {key}" for key, value in wanted.items() if id(value) not in covered),
+        (
+            f"has {key} with shape {tuple(state[key].shape)}, and the model with {tuple(value.shape)}"
+            for key, value in wanted.items()
+            if key in state and not nn.parameter.is_lazy(value) and state[key].shape != value.shape
+        ),
+    )
+    if problem := next(problems, None):
+        raise InputError(f"{checkpoint.path} {problem}. Build the model as it was built before saving.")
+    model.load_state_dict(state, strict=False)
+
+
+def _install(model: nn.Module, layers: Mapping[str, CurveLayer]) -> None:
+    for name, layer in layers.items():
+        path, _, attribute = name.rpartition(".")
+        parent = model.get_submodule(path)
+        held = getattr(parent, attribute)
+        like = next((p for p in chain(parent.parameters(), model.parameters()) if p.is_floating_point()), None)
+        if like is not None:
+            layer.to(like.device)
+            if isinstance(layer, Spline) and like.dtype.itemsize > layer.offset.dtype.itemsize:
+                layer.to(like.dtype)  # only ever widened, so that nothing learned is rounded
+        if isinstance(held, Spline) and isinstance(layer, Spline) and _is_alike(held, layer):
+            held.load_state_dict(layer.state_dict())  # an optimizer may hold its parameter
+        else:
+            put_activation(parent, attribute, layer.train(parent.training))
+    mend_transformers(model)
+
+
+def _is_alike(first: Spline, second: Spline) -> bool:
+    return all(getattr(first, name) == getattr(second, name) for name in ("channels", "groups", "dim", "inplace"))
