@@ -1,5 +1,6 @@
 """Which inputs a design answers for: the range that was asked for, and the one that samples or a fit bring."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +33,16 @@ def finite(domain: Domain, input: Format) -> Domain:
     return low, high
 
 
+def codes_within(domain: Domain | None, input: Format) -> range:
+    """Found by bisection, since a wide input has too many codes to list."""
+    codes = range(input.min_code, input.max_code + 1)
+    low, high = domain or (-np.inf, np.inf)
+    return codes[bisect_left(codes, low, key=input.decode) : bisect_right(codes, high, key=input.decode)]
+
+
 def covers_some(domain: Domain, input: Format) -> bool:
     """Whether some codes lie in the range, and some outside."""
-    x = input.decode(input.codes())
-    return 0 < int(np.count_nonzero((domain[0] <= x) & (x <= domain[1]))) < len(x)
+    return 0 < len(codes_within(domain, input)) < 1 << input.bits
 
 
 @dataclass(frozen=True)

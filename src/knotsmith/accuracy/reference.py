@@ -46,10 +46,18 @@ class Reference:
     output: Format
     values: Floats
     doubt: Floats
+    codes: Ints | None = None  # ascending, for an input too wide to list; by default every code
 
     @classmethod
-    def of(cls, target: Target, input: Format, output: Format, domain: tuple[float, float] | None) -> "Reference":
-        x = input.decode(input.codes())
+    def of(
+        cls,
+        target: Target,
+        input: Format,
+        output: Format,
+        domain: tuple[float, float] | None,
+        codes: Ints | None = None,
+    ) -> "Reference":
+        x = input.decode(input.codes() if codes is None else codes)
         first, stop = (
             (0, len(x)) if domain is None else (np.searchsorted(x, domain[0]), np.searchsorted(x, domain[1], "right"))
         )
@@ -58,7 +66,7 @@ class Reference:
                 f"No code of {input} lies in the domain {domain}; they run from {x[0]:g} to {x[-1]:g}."
             )
         values, doubt = np.full(len(x), np.nan), np.zeros(len(x))
-        reference = cls(target, input, output, values, doubt)
+        reference = cls(target, input, output, values, doubt, codes)
         for start in range(first, stop, _BLOCK):
             rows = slice(start, min(start + _BLOCK, stop))
             with np.errstate(all="ignore"):
@@ -77,6 +85,9 @@ class Reference:
     @property
     def cared(self) -> Bools:
         return ~np.isnan(self.values)
+
+    def x_at(self, index: int | Ints) -> Floats:
+        return self.input.decode(self.input.min_code + np.asarray(index) if self.codes is None else self.codes[index])
 
     def clipped(self, rows: slice = slice(None)) -> Floats:
         return np.clip(self.values[rows], self.output.min_code, self.output.max_code)
@@ -102,7 +113,7 @@ class Reference:
         from flint import arb, ctx
 
         with ctx.workprec(precision):
-            ball = self.target.ball(arb(float(self.input.decode(self.input.min_code + index))))
+            ball = self.target.ball(arb(float(self.x_at(index))))
             if ball is None or not ball.is_finite():
                 return None
             # Exponents far outside any format would make huge fractions.
@@ -171,5 +182,5 @@ def _undefined(target: Target, input: Format, x: Floats, undefined: Ints, missin
         way_out = f"Exclude them with domain=({', '.join(ends)}), or --domain {' '.join(ends)}."
     return InfeasibleError(
         f"{target.name} is undefined on {len(undefined):,} of the codes of {input}, the first at x = {x[first]:g} "
-        f"(code {first + input.min_code}). {way_out}"
+        f"(code {input.encode(x[first])}). {way_out}"
     )

@@ -27,11 +27,13 @@ def hold_repeats(corridor: Corridor, reference: Reference, slack: Slack, accurac
     require_agreement(reference, slack, accuracy)
     low, high, (first, last) = corridor.low, corridor.high, _cared_range(reference)
     for extreme in samples.extremes:
-        side = Reference.of(Held(extreme, samples.domain), reference.input, reference.output, (first, last))
+        side = Reference.of(
+            Held(extreme, samples.domain), reference.input, reference.output, (first, last), reference.codes
+        )
         allowed = side.corridor(slack)
         low, high = np.maximum(low, allowed.low), np.minimum(high, allowed.high)
     if (low > high).any():  # Some value would serve, but it falls between two output codes.
-        x = reference.input.decode(reference.input.min_code + np.argmax(low > high))
+        x = reference.x_at(int(np.argmax(low > high)))
         differing = np.flatnonzero(samples.nodes.lowest < samples.nodes.highest)
         nearest = differing[np.abs(samples.nodes.x[differing] - x).argmin()]
         raise samples.disagreement(int(nearest), accuracy, step=reference.output.scale)
@@ -44,5 +46,5 @@ def _differing(reference: Reference) -> Samples | None:
 
 
 def _cared_range(reference: Reference) -> tuple[float, float]:
-    first, last = reference.input.decode(reference.input.min_code + np.flatnonzero(reference.cared)[[0, -1]])
+    first, last = reference.x_at(np.flatnonzero(reference.cared)[[0, -1]])
     return float(first), float(last)
