@@ -40,7 +40,7 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("kind", FUNCTIONS)
 def test_every_core_under_every_reduction_is_faithful(kind):
-    """The search drops a wrong candidate quietly, so here each is built and none may be wrong."""
+    """The search checks only its winner, so here each candidate is built and none may be wrong."""
     function, *formats = FUNCTIONS[kind]
     input, output = map(ks.Format.parse, formats)
     codes = input.codes()

@@ -28,6 +28,15 @@ def compiled(function: Function) -> Function:
     return cast(Function, call)
 
 
+def borrowing(function: Function) -> Function:
+    """Goes under `compiled`, on a short function that neither makes nor returns an array.
+
+    Its compiled callers then skip counting references to each array that they pass, which can take longer than it does.
+    """
+    vars(function)["options"] = {"_nrt": False}
+    return function
+
+
 def compile_callback(function: Callable[..., Any], signature: Any, variant: object = None) -> Any:
     """Compile a function for C code to call. `variant` tells apart the closures that one `def` makes."""
     from numba import cfunc
@@ -56,7 +65,8 @@ def _register(call: Any) -> None:
     """Compiled callers get an overload. A dispatcher would compile twice for a variable that starts as a literal."""
     from numba.extending import overload
 
-    overload(call, jit_options=_OPTIONS, strict=False)(lambda *arguments, **keywords: call.__wrapped__)
+    options = _OPTIONS | getattr(call, "options", {})
+    overload(call, jit_options=options, strict=False)(lambda *arguments, **keywords: call.__wrapped__)
 
 
 def _with_cache(build: Callable[[bool], Any], function: Callable[..., Any], variant: object) -> Any:

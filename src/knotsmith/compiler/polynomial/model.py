@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from knotsmith.compiler.polynomial.datapath import Datapath, Row
 from knotsmith.core.arrays import Ints
-from knotsmith.core.jit import compiled
+from knotsmith.core.jit import borrowing, compiled
 
 Records = NDArray[np.void]
 
@@ -65,6 +65,7 @@ def model_of(datapath: Datapath, limits: Sequence[int]) -> Model:
 
 
 @compiled
+@borrowing
 def above_constant(stages: Records, rows: Records, t: int, coefficients: Ints) -> int:
     """All of the polynomial but c0, with stage 0's fraction bits."""
     total = 0

@@ -8,7 +8,7 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.compiler.polynomial.model import Model, above_constant
 from knotsmith.compiler.polynomial.real_fit import MAX_DEGREE, deepest
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.jit import compiled
+from knotsmith.core.jit import borrowing, compiled
 
 _SLOTS = 1 << 13
 _HUGE = 1 << 62
@@ -209,6 +209,7 @@ def _along(offset: int, flip: int, aligned: int, digits: int) -> int:
 
 
 @compiled
+@borrowing
 def _passes(
     bounds: Bounds, model: Model, span: _Span, suspects: Ints, memory: Memory, chosen: Ints, highest: Ints
 ) -> bool:
@@ -253,6 +254,7 @@ def _passes(
 
 
 @compiled
+@borrowing
 def _is_monotone(bounds: Bounds, model: Model, span: _Span, memory: Memory, chosen: Ints) -> bool:
     """Whether the segment carries on from the one before without turning back. Success updates the last outputs."""
     stages, rows, visits = model.stages, model.rows, memory.visits
