@@ -13,6 +13,13 @@ from knotsmith import Format, InputError
         (" U8.8 ", "u8.8", 0, 255 / 256),
         ("ap_fixed<12, 4>", "s12.8", -8, 8 - 2**-8),
         ("ap_ufixed<4,-2>", "u4.6", 0, 15 / 64),
+        ("ap_fixed<12,4,AP_RND,AP_SAT>", "s12.8", -8, 8 - 2**-8),
+        ("ap_ufixed< 8, 0, AP_TRN_ZERO, AP_WRAP_SM, 1 >", "u8.8", 0, 255 / 256),
+        ("fixed<12,4,RND_CONV>", "s12.8", -8, 8 - 2**-8),
+        ("ac_fixed<8,0,false,AC_RND,AC_SAT>", "u8.8", 0, 255 / 256),
+        ("ap_int<8>", "s8.0", -128, 127),
+        ("ap_uint<8>", "u8.0", 0, 255),
+        ("ac_int<8, false>", "u8.0", 0, 255),
         ("s4.-2", "s4.-2", -32, 28),
     ],
 )
@@ -20,6 +27,12 @@ def test_a_format_covers_its_range(text, canonical, low, high):
     form = Format.parse(text)
     assert str(form) == canonical
     assert form.decode(form.codes()[[0, -1]]).tolist() == [low, high]
+
+
+@pytest.mark.parametrize("text", ["ap_fixed<12,4,8>", "ap_fixed<12,4,false>", "ap_int<8,4>", "s1 2.8"])
+def test_an_unknown_argument_of_a_type_is_not_skipped(text):
+    with pytest.raises(InputError, match="Cannot read"):
+        Format.parse(text)
 
 
 def test_q_notation_shows_both_readings():

@@ -15,6 +15,8 @@ MAX_BITS = 63
 MAX_FRACTION_BITS = 256
 
 _NUMBER = r"([-+]?[0-9]{1,9})"
+# The rounding and overflow modes of an HLS type say how it is assigned to, and not what its codes mean.
+_MODES = r"(?:,(?:a[pc]_)?(?:rnd|trn)\w*(?:,(?:a[pc]_)?(?:sat|wrap)\w*(?:,[0-9]+)?)?)?"
 
 
 def nearest_codes(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, low: ArrayLike, high: ArrayLike) -> Ints:
@@ -55,14 +57,20 @@ class Format:
 
     @classmethod
     def parse(cls, text: "str | Format") -> "Format":
-        """Read `s12.8`, `u8.8` or `ap_fixed<12,4>`; a Format passes through."""
+        """Read `s12.8`, `u8.8` or an HLS type such as `ap_fixed<12,4>`; a Format passes through."""
         if isinstance(text, Format):
             return text
-        word = str(text).strip().lower()
+        word = re.sub(r"\s*([<,>])\s*", r"\1", str(text).strip().lower())
         if match := re.fullmatch(rf"([su])([0-9]{{1,9}})\.{_NUMBER}", word):
             signed, bits, fraction = match[1] == "s", int(match[2]), int(match[3])
-        elif match := re.fullmatch(rf"ap_(u?)fixed\s*<\s*{_NUMBER}\s*,\s*{_NUMBER}\s*>", word):
+        elif match := re.fullmatch(rf"(?:ap_)?(u?)fixed<{_NUMBER},{_NUMBER}{_MODES}>", word):
             signed, bits, fraction = not match[1], int(match[2]), int(match[2]) - int(match[3])
+        elif match := re.fullmatch(rf"ac_fixed<{_NUMBER},{_NUMBER}(?:,(true|false){_MODES})?>", word):
+            signed, bits, fraction = match[3] != "false", int(match[1]), int(match[1]) - int(match[2])
+        elif match := re.fullmatch(rf"ap_(u?)int<{_NUMBER}>", word):
+            signed, bits, fraction = not match[1], int(match[2]), 0
+        elif match := re.fullmatch(rf"ac_int<{_NUMBER}(?:,(true|false))?>", word):
+            signed, bits, fraction = match[2] != "false", int(match[1]), 0
         elif match := re.fullmatch(rf"q{_NUMBER}\.{_NUMBER}", word):
             whole, fraction = int(match[1]), int(match[2])
             raise InputError(
