@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
@@ -84,6 +87,31 @@ def test_a_tolerance_holds(tolerance, errors_of):
     design = compiled("sigmoid", "s9.5", "u10.10", **tolerance)
     allowed = tolerance["atol"] + tolerance.get("rtol", 0) * expit(design.input.codes() / 32)
     assert (errors_of(design, expit) / 1024 <= allowed).all()
+
+
+def test_the_error_is_given_in_the_terms_asked_for():
+    def worst(**tolerance):
+        design = compiled("rsqrt", "u8.6", "u16.12", domain=(0.1, 4), **tolerance)
+        x = np.arange(7, 256) / 64
+        figure, terms = re.search(r"the worst error is (\S+) (.*)at x", str(design)).groups()
+        assert f"worst error {figure} {terms}" in design.header()[0]
+        return float(figure), terms, np.abs(design(x) - x**-0.5), x**-0.5
+
+    figure, terms, errors, exact = worst(rtol=0.004)
+    assert (figure, terms) == (pytest.approx(max(errors / exact), rel=0.005), "relative ")
+    assert figure < 0.004
+    figure, terms, errors, exact = worst(atol=0.01)
+    assert (figure, terms) == (pytest.approx(max(errors), rel=0.005), "")
+    _, terms, errors, exact = worst(atol=0.01, rtol=0.01)
+    assert float(terms[1:].split("%")[0]) == pytest.approx(max(errors / (0.01 + 0.01 * exact)) * 100, rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("error", "figure"), [(0.9997, "0.9997"), (0.9412, "0.941"), (1.0003, "1.0003"), (0.50002, "0.50002"), (0.5, "0.5")]
+)
+def test_an_error_is_never_rounded_across_its_bound(error, figure):
+    design = compiled("x", "s2.0", "s2.0")
+    assert replace(design, errors=replace(design.errors, max_error_ulp=error)).worst_error == f"{figure} ULP"
 
 
 def test_a_looser_tolerance_is_never_larger():

@@ -10,6 +10,15 @@ from knotsmith.report import decimate
 
 
 @dataclass(frozen=True)
+class Closest:
+    """The input at which the error takes the largest share of what the accuracy allows."""
+
+    x: float
+    error: float  # as a real value
+    share: float
+
+
+@dataclass(frozen=True)
 class CodeErrors:
     """Errors are from the exact value clipped to the output range, over the codes in the domain."""
 
@@ -23,10 +32,11 @@ class CodeErrors:
     trace: list[list[float]]  # for a plot: x, the exact value, the output and the allowed error, thinned out
     held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
     note: str | None = None  # for a sparse table of samples: how far its two interpolations differ
+    closest: Closest | None = None
 
 
 def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErrors:
-    """`outputs` has one code for each input code, and `slack` is drawn on the plot."""
+    """`outputs` has one code for each input code, and `slack` is the accuracy that they were held to."""
     input, output = reference.input, reference.output
     first, count = int(np.argmax(reference.cared)), int(reference.cared.sum())
     rows = slice(first, first + count)
@@ -37,8 +47,14 @@ def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErr
     del steps
     kept = decimate(error, bins=400)
     trace = [input.decode(input.min_code + first + kept), output.decode(exact[kept]), output.decode(outputs[kept])]
+    closest = None
     if slack:
         trace.append(slack.at(exact[kept], output) * output.scale)
+        shares = slack.at(exact, output)
+        np.divide(np.abs(error), shares, out=shares, where=shares > 0)
+        at = int(shares.argmax())
+        x = float(input.decode(input.min_code + first + at))
+        closest = Closest(x, abs(float(error[at])) * output.scale, float(shares[at]))
     return CodeErrors(
         max_error_ulp=abs(float(error[worst])),
         worst_x=float(input.decode(input.min_code + first + worst)),
@@ -48,4 +64,5 @@ def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErr
         saturated=int(np.count_nonzero(np.abs(reference.values[rows] - exact) > 1)),
         between_ulp=None,
         trace=[series.tolist() for series in trace],
+        closest=closest,
     )

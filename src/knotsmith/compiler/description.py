@@ -12,6 +12,7 @@ from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.request import Request
+from knotsmith.core.bound import figure_beside
 from knotsmith.core.command import for_comment
 from knotsmith.core.format import Format
 from knotsmith.report import Facts, Picture, Section, Table
@@ -86,9 +87,25 @@ class Description:
         rival = next((entry for entry in self.candidates if entry.architecture != best.architecture), None)
         return text + (f" The next architecture, {rival.architecture}, takes {figures(rival)}." if rival else "")
 
+    @property
+    def worst_error(self) -> str:
+        """In the terms that the accuracy was asked in: ULPs, a real value, or a share of the function's value."""
+        bound, closest = self.request.bound, self.errors.closest
+        if not bound:
+            # A tie, seen through floats, can look a hair over half an ULP.
+            error = min(self.max_error_ulp, 0.5) if self.request.rounding == "correct" else self.max_error_ulp
+            return f"{figure_beside(error, 0.5, 1)} ULP"
+        if not closest:  # as in a design saved by version 0.1
+            return f"{self.max_error_ulp * self.output.scale:.3g} absolute"
+        if not bound.rtol:
+            return figure_beside(min(closest.error, bound.atol), bound.atol)
+        if not bound.atol:
+            return f"{figure_beside(closest.share * bound.rtol, bound.rtol)} relative"
+        return f"{closest.error:.3g} ({figure_beside(100 * closest.share, 100)}% of the tolerance)"
+
     def _worst(self) -> str:
-        # Rounded down, so that an error just under the bound never reads as the bound itself.
-        return f"{np.floor(self.max_error_ulp * 1000) / 1000:g} ULP at x = {self.errors.worst_x:.9g}"
+        closest = self.errors.closest if self.request.bound else None
+        return f"{self.worst_error} at x = {closest.x if closest else self.errors.worst_x:.9g}"
 
     def header(self) -> list[str]:
         """The opening comment of each source file."""
@@ -153,6 +170,7 @@ class Description:
             "max_error_ulp": errors.max_error_ulp,
             "max_error": errors.max_error_ulp * scale,
             "max_error_between_addresses": errors.between_ulp and errors.between_ulp * scale,
+            "share_of_tolerance": errors.closest and errors.closest.share,
             "worst_x": errors.worst_x,
             "inputs_checked": errors.checked,
             "dont_cares": (1 << self.input.bits) - errors.checked,
@@ -189,7 +207,7 @@ class Description:
     ) -> str:
         best, unit = self.candidates[0], self.request.priced.unit
         headline: dict[str, object] = {
-            "Worst error (ULP)": self._worst().split()[0],
+            "Worst error": self.worst_error,
             "Inputs checked": self.errors.checked,
         }
         headline |= synthesis.facts() if synthesis else {f"Estimated {unit}": round(best.cost)}

@@ -14,6 +14,12 @@ from knotsmith.core.errors import InputError
 GRACE = 1e-9
 
 
+def figure_beside(value: float, *bounds: float) -> str:
+    """Three significant digits, or as many more as it takes not to round onto a bound or across it."""
+    figures = (f"{value:.{digits}g}" for digits in range(3, 18))
+    return next(text for text in figures if all(np.sign(float(text) - b) == np.sign(value - b) for b in bounds))
+
+
 @dataclass(frozen=True)
 class ErrorBound:
     """`|p - f| <= atol + rtol * |f|`, as in NumPy."""

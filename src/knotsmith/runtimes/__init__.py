@@ -1,4 +1,4 @@
-"""Lookup tables for the quantised runtimes TOSA and TFLite."""
+"""TableOperator tables for the quantised runtimes TOSA and TFLite."""
 
 from knotsmith.runtimes.build import runtime_table
 from knotsmith.runtimes.table import RuntimeTable

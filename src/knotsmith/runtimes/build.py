@@ -11,7 +11,7 @@ from knotsmith.core.names import check_name, default_name
 from knotsmith.core.progress import progress
 from knotsmith.functions import as_target
 from knotsmith.runtimes.interpolation import best_entries
-from knotsmith.runtimes.lookup import Lookup
+from knotsmith.runtimes.lookup import TableOperator
 from knotsmith.runtimes.table import Errors, RuntimeTable
 
 
@@ -36,7 +36,7 @@ def runtime_table(
         domain: input codes outside it may give any output. Samples and fits bring their own.
         name: starts the names of the files, the C array and the functions; by default made from the target's.
     """
-    lookup = Lookup(runtime, Format.parse(input), Format.parse(output), bool(rescale))
+    lookup = TableOperator(runtime, Format.parse(input), Format.parse(output), bool(rescale))
     function = as_target(target)
     reference = Reference.of(function, lookup.input, lookup.output, read_domain(domain, function))
     require_agreement(reference, FAITHFUL, "within one output step")
@@ -56,7 +56,7 @@ def _nearest(reference: Reference) -> Ints:
     return outputs[np.clip(np.arange(len(outputs)), cared[0], cared[-1])]
 
 
-def _measure(lookup: Lookup, entries: Ints, reference: Reference) -> Errors:
+def _measure(lookup: TableOperator, entries: Ints, reference: Reference) -> Errors:
     codes, exact = lookup.input.codes()[reference.cared], reference.clipped()[reference.cared]
     error = np.abs(lookup.run(entries, codes) / lookup.steps_per_code - exact)
     return Errors(

@@ -12,7 +12,7 @@ _TYPES = {"tosa": ("int8", "int16"), "tflite": ("int8", "uint8", "int16")}
 
 
 @dataclass(frozen=True)
-class Lookup:
+class TableOperator:
     """A runtime with the quantisation on each side. `runtime_table` describes the fields."""
 
     runtime: str

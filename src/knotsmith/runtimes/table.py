@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knotsmith.core.arrays import Floats
+from knotsmith.core.bound import figure_beside
 from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath, write_folder
@@ -18,7 +19,7 @@ from knotsmith.core.names import check_identifier
 from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.templates import render
 from knotsmith.runtimes.interpolation import LEAST, MOST
-from knotsmith.runtimes.lookup import Lookup
+from knotsmith.runtimes.lookup import TableOperator
 
 FORMAT_VERSION = 1
 
@@ -42,7 +43,7 @@ class RuntimeTable:
 
     target: str
     name: str
-    lookup: Lookup
+    lookup: TableOperator
     entries: NDArray[np.integer]
     errors: Errors
 
@@ -79,8 +80,9 @@ class RuntimeTable:
         """The opening comment of each source file."""
         errors, lookup = self.errors, self.lookup
         unchecked = (1 << lookup.input.bits) - errors.checked
+        worst = figure_beside(errors.max_error_ulp, 0.5, 1)
         lines = [
-            f"{self.target}: {lookup}, {lookup.size} entries, worst error {errors.max_error_ulp:.3f} ULP at "
+            f"{self.target}: {lookup}, {lookup.size} entries, worst error {worst} ULP at "
             f"x = {errors.worst_x:.9g}, all {errors.checked:,} inputs{' in the domain' * bool(unchecked)} checked",
             f"input:  {lookup.dtype}, scale {lookup.input.scale!r}, zero point {lookup.input.zero_point}",
             f"output: {lookup.dtype}, scale {lookup.output.scale!r}, zero point {lookup.output.zero_point}",
@@ -143,7 +145,9 @@ class RuntimeTable:
         """Open a `NAME_table.json`."""
         with reading(path, _KIND, FORMAT_VERSION) as fields:
             target, entries = msgspec.convert([fields["target"], fields["entries"]], tuple[str, list[int]])
-            lookup = msgspec.convert(fields, Lookup, strict=False)  # `rescale` is saved as it was given, perhaps as 1
+            lookup = msgspec.convert(
+                fields, TableOperator, strict=False
+            )  # `rescale` is saved as it was given, perhaps as 1
             return cls(target, fields["name"], lookup, np.array(entries), msgspec.convert(fields, Errors))
 
     def __repr__(self) -> str:

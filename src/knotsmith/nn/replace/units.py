@@ -43,14 +43,18 @@ class CompiledActivations:
     def __repr__(self) -> str:
         lines = [f"Compiled {len(self.units)}"]
         for name, designs in self.designs.items():
-            first, worst = designs[0], max(design.max_error_ulp for design in designs)
+            first, worst = designs[0], max(designs, key=_nearness_to_bound).worst_error
             lines.append(
                 f"  {name}: {first.target}{f' on {len(designs)} channels' * (len(designs) > 1)}, {first.input} -> "
-                f"{first.output}, error {worst:.3g} ULP, {self.units[name].saturated_share:.3%} of inputs saturated"
+                f"{first.output}, error {worst}, {self.units[name].saturated_share:.3%} of inputs saturated"
             )
         if self.skipped:
             lines += [f"Left {len(self.skipped)}", *(f"  {item}" for item in self.skipped)]
         return "\n".join(lines)
+
+
+def _nearness_to_bound(design: "Design") -> float:
+    return design.errors.closest.share if design.errors.closest else design.max_error_ulp
 
 
 def compile_activations(
