@@ -8,6 +8,7 @@ The file has the columns function, input, output and flopoco_lut4. Needs Yosys, 
 
 import argparse
 import csv
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -32,14 +33,15 @@ def against_textbook(cases: list[dict[str, str]], rom_bits: int) -> None:
     print("| function | bits | design | LUT4s | logic cells | LUT6s | gates | delay (ns) |")
     print("|---|--:|---|" + "--:|" * 5)
     for case in cases:
-        arguments = case["function"], case["input"], case["output"]
-        default = ks.compile(*arguments)
+        # A textbook design is only faithful, so none is held to exact tails.
+        compiled = partial(ks.compile, case["function"], case["input"], case["output"], exact_tails=False)
+        default = compiled()
         designs = {f"**default** ({default.architecture})": default}
         for degree in ("linear", "quadratic", "cubic"):
             if degree in ("linear", default.architecture):
-                designs[f"plain {degree}"] = ks.compile(*arguments, architecture=f"plain-{degree}", reductions=False)
+                designs[f"plain {degree}"] = compiled(architecture=f"plain-{degree}", reductions=False)
         if default.input.bits <= rom_bits:
-            designs["plain ROM"] = ks.compile(*arguments, architecture="rom", reductions=False, rounding="correct")
+            designs["plain ROM"] = compiled(architecture="rom", reductions=False, rounding="correct")
         for label, design in designs.items():
             counts = design.synthesize()
             delay = f"{counts.delay_ns:.1f}" if counts.delay_ns else "does not fit"

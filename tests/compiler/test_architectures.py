@@ -7,7 +7,9 @@ from scipy.optimize import linprog
 from scipy.special import erf, expit
 
 import knotsmith as ks
+from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.reference import FAITHFUL, Reference
+from knotsmith.accuracy.settled import pin_settled
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
@@ -17,6 +19,7 @@ from knotsmith.compiler.operand import Operand, roundest
 from knotsmith.compiler.polynomial.real_fit import deepest
 from knotsmith.compiler.reductions import reductions_of
 from knotsmith.compiler.search import ARCHITECTURES, PLAIN
+from knotsmith.compiler.tabular import rom
 from knotsmith.functions import as_target
 
 WAVY = CubicSpline(np.linspace(-4, 4, 9), np.random.default_rng(1).normal(size=9))
@@ -45,7 +48,8 @@ def test_every_core_under_every_reduction_is_faithful(kind):
     input, output = map(ks.Format.parse, formats)
     codes = input.codes()
     exact = np.clip(function(codes * input.scale) / output.scale, output.min_code, output.max_code)
-    corridor = Reference.of(as_target(function), input, output, None).corridor(FAITHFUL)
+    reference = Reference.of(as_target(function), input, output, None)
+    corridor = pin_settled(reference.corridor(FAITHFUL), reference)
     built = set()
     for reduction, (name, explore) in itertools.product(
         reductions_of(corridor, output), (ARCHITECTURES | PLAIN).items()
@@ -57,6 +61,7 @@ def test_every_core_under_every_reduction_is_faithful(kind):
             y = reduction.around(core.build)(Operand(x, input.bits, input.signed))
             outputs = evaluate(Circuit((x,), (y,), (input,), (output,)), codes[:, None])[:, 0]
             assert np.abs(outputs - exact).max() < 1, (name, reduction.steps, core.summary)
+            assert ((corridor.low <= outputs) & (outputs <= corridor.high)).all(), (name, reduction.steps)
             built.add(name)
     assert built == {*ARCHITECTURES, *PLAIN}
 
@@ -66,6 +71,7 @@ def test_every_core_under_every_reduction_is_faithful(kind):
     [
         ("odd", "odd symmetry"),
         ("odd, saturating unevenly", "odd symmetry"),
+        ("odd, saturating unevenly", "settled last bit"),
         ("odd about an odd sum", "odd symmetry"),
         ("relu and bump", "ReLU part"),
         ("relu and bump", "even symmetry"),
@@ -84,13 +90,23 @@ def test_symmetry_is_checked_and_not_assumed(function):
     assert not any("symmetry" in step for step in steps_of(function, "s9.6", "s9.6"))
 
 
+def test_a_dropped_candidate_fails_whichever_test_meets_it(monkeypatch):
+    def off_by_two(corridor, device, polish):
+        return rom.explore(Corridor(corridor.low + 2, corridor.high + 2), device, polish)
+
+    monkeypatch.setitem(ARCHITECTURES, "rom", off_by_two)
+    with pytest.raises(UserWarning, match="failed its check and was dropped: rom"):
+        ks.compile("tanh", "s5.2", "s6.4", architecture="rom", effort="quick")
+
+
 def test_a_few_clipped_codes_do_not_hide_a_symmetry():
     assert "even symmetry" in steps_of(lambda x: np.logaddexp(0, x), "s16.12", "u16.13")
 
 
 def steps_of(function, input, output):
     input, output = ks.Format.parse(input), ks.Format.parse(output)
-    corridor = Reference.of(as_target(function), input, output, None).corridor(FAITHFUL)
+    reference = Reference.of(as_target(function), input, output, None)
+    corridor = pin_settled(reference.corridor(FAITHFUL), reference)
     return {step for reduction in reductions_of(corridor, output) for step in reduction.steps}
 
 

@@ -33,7 +33,8 @@ class _Ports:
 @Parameter(name="*", group="One function")
 @dataclass(frozen=True, kw_only=True)
 class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the help starts with the ports
-    # Declared again only to give it a negative spelling, which no other flag has.
+    # Declared again only to give them a negative spelling, which no other flag has.
+    exact_tails: Annotated[bool, Parameter(negative="--no-exact-tails")] = CircuitOptions.exact_tails
     reductions: Annotated[bool, Parameter(negative="--no-reductions")] = CircuitOptions.reductions
 
 

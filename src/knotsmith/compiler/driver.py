@@ -41,6 +41,7 @@ def compile(
         atol, rtol: instead of a rounding, `|y - f| <= atol + rtol * |f|`.
         interpolation: what samples mean between their rows: "linear", the default, or "monotone-cubic".
         monotone: the output never moves against a monotone target.
+        exact_tails: a value under 1/8 ULP gives 0, and a tail within 1/8 ULP of a code gives that code.
         architecture: "auto", "rom", "multipartite", "linear", "quadratic" or "cubic"; or a textbook
             "plain-linear", "plain-quadratic" or "plain-cubic".
         reductions: whether to use symmetry, linear parts and flat tails.

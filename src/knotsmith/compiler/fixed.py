@@ -8,6 +8,7 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.measurement import CodeErrors, measure
 from knotsmith.accuracy.reference import Reference
 from knotsmith.accuracy.repeats import hold_repeats
+from knotsmith.accuracy.settled import pin_settled
 from knotsmith.compiler.ladder import climb
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, candidates
@@ -32,6 +33,7 @@ def allowed_outputs(reference: Reference, request: Request) -> Corridor:
     """The corridor that the request's accuracy leaves, or a refusal that says where it closes."""
     corridor = _open(reference.corridor(request.slack), reference, request)
     corridor = hold_repeats(corridor, reference, request.slack, request.accuracy)
+    corridor = pin_settled(corridor, reference) if request.exact_tails else corridor
     return monotone_part(corridor, reference) if request.monotone else corridor
 
 
@@ -59,6 +61,7 @@ def monotone_part(corridor: Corridor, reference: Reference) -> Corridor:
         x = reference.input.decode(reference.input.min_code + np.flatnonzero(low > high)[[0, -1]])
         raise InfeasibleError(
             f"No monotone output is accurate enough: {reference.target.name} turns back between x = {x[0]:g} and "
-            f"{x[1]:g}. Leave out monotone, or give a domain on which it is monotone."
+            f"{x[1]:g}. Leave out monotone, or give a domain on which it is monotone. If it only dips from a flat "
+            "tail, exact_tails=False (--no-exact-tails) lets a tolerance cover the dip."
         )
     return Corridor(low, high, direction)

@@ -8,6 +8,7 @@ import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference, Slack
+from knotsmith.accuracy.settled import pin_settled
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import EFFORTS, Candidate, Job, candidates, merit
 
@@ -22,6 +23,7 @@ def climb(
     A looser request repeats every search of a tighter one, so however a single search fares, it is never larger.
     """
     base = reference.corridor(FAITHFUL)
+    base = pin_settled(base, reference) if request.exact_tails else base
     covers_faithful = bool(((corridor.low <= base.low) & (base.high <= corridor.high)).all())
     if not covers_faithful and request.slack.ulps < 1:
         base = reference.corridor(NEAREST)

@@ -15,6 +15,8 @@ class CircuitOptions:
     """For samples: what lies between the rows, linear (the default) or monotone-cubic."""
     monotone: bool = False
     """Never let the output move against a monotone target."""
+    exact_tails: bool = True
+    """Give 0 for a value under 1/8 ULP, and its own code to a tail that has settled that closely."""
     architecture: str = "auto"
     """auto, rom, multipartite, linear, quadratic, cubic, or a textbook plain-linear, plain-quadratic, plain-cubic."""
     reductions: bool = True

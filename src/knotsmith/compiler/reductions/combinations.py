@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from knotsmith.accuracy.corridor import Corridor
+from knotsmith.compiler.reductions.last_bit import free_last_bit
 from knotsmith.compiler.reductions.ramp import subtract_ramp
 from knotsmith.compiler.reductions.reduction import Reduction
 from knotsmith.compiler.reductions.saturation import saturate
@@ -29,6 +30,8 @@ def reductions_of(corridor: Corridor, output: Format, *, always_fold: bool = Fal
 
     yield from variants(saturate(whole, output))
     yield from variants(whole)
+    if corridor.bits <= _MAX_RETRIED_BITS:
+        yield from variants(free_last_bit(whole), only_folded=True)
     if not has_fold and corridor.bits <= _MAX_RETRIED_BITS:
         # A few clipped codes at one end can hide a symmetry that is worth far more than the clip costs.
         yield from variants(saturate(whole, output, at_range=True), only_folded=True)

@@ -38,10 +38,8 @@ def fold(outer: Reduction) -> Reduction | None:
     if not corridor.direction and (even := both(right, left)).is_open:
         return outer.then("even symmetry", even, lambda operand, core: core(folded(operand)), 4, half)
 
-    least, most = right[0][1:] + left[0][:-1], right[1][1:] + left[1][:-1]  # of f(x) + f(-x)
-    spread = most - least
-    middle = float(np.mean((least + most)[spread <= 2 * spread.min() + 2])) / 2
-    for total in sorted((math.floor(middle), math.floor(middle) + 1), key=lambda whole: abs(whole - middle)):
+    least, most, totals = _mirrored_sums(corridor)
+    for total in totals:
         # The output is centre + z on the right and centre + ~z on the left, which alone sums to 2 * centre - 1.
         # An even total needs a carry of 1 on the right, except in tails where two's complement saturates unevenly.
         centre, carried = (total + 1) // 2, half if total % 2 == 0 else 0
@@ -62,6 +60,21 @@ def fold(outer: Reduction) -> Reduction | None:
             centring = max(abs(centre).bit_length() - (centre & -centre).bit_length(), 0)
             return outer.then("odd symmetry", odd, _mirror(folded, centre, carried), 6 + centring, half)
     return None
+
+
+def odd_misses(corridor: Corridor) -> int:
+    """At how many distances from the centre `f(x) + f(-x)` cannot have its likeliest constant value."""
+    least, most, (total, _) = _mirrored_sums(corridor)
+    return int(np.count_nonzero((least > total) | (most < total)))
+
+
+def _mirrored_sums(corridor: Corridor) -> tuple[Ints, Ints, list[int]]:
+    """The least and most `f(x) + f(-x)` at each distance from 1 up, and the two likeliest constants, the best first."""
+    half = len(corridor.low) // 2
+    least, most = (ends[half + 1 :] + ends[half - 1 : 0 : -1] for ends in (corridor.low, corridor.high))
+    spread = most - least
+    middle = float(np.mean((least + most)[spread <= 2 * spread.min() + 2])) / 2
+    return least, most, sorted((math.floor(middle), math.floor(middle) + 1), key=lambda whole: abs(whole - middle))
 
 
 def _mirror(folded: Callable[[Operand], Operand], centre: int, carried: int) -> Wrap:
