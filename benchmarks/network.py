@@ -18,7 +18,7 @@ import numpy as np
 
 from knotsmith import NetworkDesign
 from knotsmith.cli import main as command
-from knotsmith.emit.benches import sample_codes
+from knotsmith.emit.vectors import sample_codes
 from knotsmith.training.run import is_run, load_run
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from knotsmith.circuit.evaluate import tighten
-from knotsmith.emit.benches import sample_codes
+from knotsmith.emit.vectors import sample_codes
 from knotsmith.hardware import Hardware
 
 CASES = [

@@ -5,7 +5,7 @@ from knotsmith import Format, InfeasibleError
 from knotsmith.circuit import graph as g
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate, tighten, trace
-from knotsmith.emit.benches import sample_codes
+from knotsmith.emit.vectors import sample_codes
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -14,7 +14,7 @@ from knotsmith.circuit.graph import Op
 from knotsmith.circuit.pipeline import pipeline
 from knotsmith.circuit.serial import from_fields, to_fields
 from knotsmith.circuit.timing import delay
-from knotsmith.emit.benches import sample_codes
+from knotsmith.emit.vectors import sample_codes
 
 
 def unit(x, y, form):

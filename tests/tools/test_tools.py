@@ -25,7 +25,7 @@ def line(words=(10, 200, 77, 31), stages=0):
 
 
 def verify(hardware, sources, simulator):
-    return tools.verify(hardware.pipelined, hardware.name, sources, simulators=simulator)
+    return tools.verify(hardware.top, sources, simulators=simulator)
 
 
 @pytest.mark.parametrize("simulator", SIMULATORS)

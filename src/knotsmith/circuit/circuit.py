@@ -17,6 +17,16 @@ class Circuit:
     input_formats: tuple[Format, ...]
     output_formats: tuple[Format, ...]
     stages: int = 0  # clocks from x to y; 0 is combinational
+    channels: int = 0  # a bank's curves. Its last input, which is unsigned, picks one, and has a port of its own.
+
+    @property
+    def data_formats(self) -> tuple[Format, ...]:
+        """Of the inputs that lie on the port x."""
+        return self.input_formats[:-1] if self.channels else self.input_formats
+
+    @property
+    def select_bits(self) -> int:
+        return self.input_formats[-1].bits if self.channels else 0
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

@@ -33,6 +33,7 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
         "input_formats": [asdict(form) for form in circuit.input_formats],
         "output_formats": [asdict(form) for form in circuit.output_formats],
         "stages": circuit.stages,
+        **({"channels": circuit.channels} if circuit.channels else {}),
         "nodes": [entry(node) for node in circuit.nodes],
         "outputs": [position[node] for node in circuit.outputs],
     }
@@ -47,7 +48,9 @@ def from_fields(fields: Mapping[str, Any]) -> Circuit:
         if (node.op is Op.INPUT) != (index < len(ins)) or not _is_sound(node):
             raise ValueError(f"node {index} of the circuit breaks the rules of {node.op}")
     inputs, outputs = tuple(nodes[index] for index in range(len(ins))), tuple(nodes[i] for i in fields["outputs"])
-    circuit = Circuit(inputs, outputs, ins, outs, fields["stages"])
+    circuit = Circuit(inputs, outputs, ins, outs, fields["stages"], msgspec.convert(fields.get("channels", 0), int))
+    if circuit.channels and not (len(ins) == 2 and not ins[1].signed and 0 < circuit.channels <= 1 << ins[1].bits):
+        raise ValueError("the circuit's select input does not match its channels")
     if not (ins and outs) or not all(
         (node.low, node.high) == (form.min_code, form.max_code) for node, form in zip(inputs, ins, strict=True)
     ):

@@ -11,7 +11,8 @@ from knotsmith.circuit.graph import Node, Op, width_of
 from knotsmith.core.arrays import Ints
 from knotsmith.core.comments import comment
 from knotsmith.core.format import Format
-from knotsmith.emit.netlist import INFIX, Netlist, describe, indented, words_of
+from knotsmith.emit.netlist import INFIX, Netlist, indented, words_of
+from knotsmith.emit.ports import describe
 from knotsmith.emit.templates import render
 
 
@@ -31,18 +32,20 @@ def interface(circuit: Circuit, name: str) -> dict[str, object]:
     return {
         "name": name,
         "scalar": is_scalar(circuit),
-        "x_type": code_type(circuit.input_formats),
+        "x_type": code_type(circuit.data_formats),
+        "channels": circuit.channels,
+        "select_type": code_type(circuit.input_formats[-1:]),
         "y_type": code_type(circuit.output_formats),
         "x_formats": circuit.input_formats,
         "y_formats": circuit.output_formats,
-        "x_note": describe(circuit.input_formats),
+        "x_note": describe(circuit.data_formats),
         "y_note": describe(circuit.output_formats),
     }
 
 
 def is_scalar(circuit: Circuit) -> bool:
     """Whether the C function takes and returns one code, instead of arrays."""
-    return len(circuit.inputs) == len(circuit.outputs) == 1
+    return len(circuit.data_formats) == len(circuit.outputs) == 1
 
 
 def storage_type(low: int, high: int) -> str:
@@ -53,6 +56,10 @@ def storage_type(low: int, high: int) -> str:
 
 def code_type(formats: Sequence[Format]) -> str:
     return storage_type(min(form.min_code for form in formats), max(form.max_code for form in formats))
+
+
+def code_bits(formats: Sequence[Format]) -> int:
+    return _bits(code_type(formats))
 
 
 def working_bits(low: int, high: int) -> int:
@@ -95,19 +102,21 @@ def saturated(text: str, low: int, high: int, kind: str) -> str:
 def c_function(circuit: Circuit, name: str) -> Iterator[str]:
     """One static function, with its tables inside it."""
     circuit = circuit.without_registers()
-    x_type, y_type, scalar = code_type(circuit.input_formats), code_type(circuit.output_formats), is_scalar(circuit)
-    body = _Body(circuit, name)
+    x_type, y_type, scalar = code_type(circuit.data_formats), code_type(circuit.output_formats), is_scalar(circuit)
+    body, select_type = _Body(circuit, name), code_type(circuit.input_formats[-1:])
     for index, node in enumerate(circuit.inputs):
-        code = "x" if scalar else f"x[{index}]"
+        is_select = body.net.sources[node][0] == "select"
+        code = "select" if is_select else "x" if scalar else f"x[{index}]"
         if body.net.uses[node]:
-            body.define(node, saturated(code, node.low, node.high, x_type))
+            body.define(node, saturated(code, node.low, node.high, select_type if is_select else x_type))
         else:
             body.lines.append(f"(void){code};")
     for node in circuit.nodes[len(circuit.inputs) :]:
         body.add(node)
     for index, node in enumerate(circuit.outputs):
         body.lines.append(f"{'return' if scalar else f'y[{index}] ='} ({y_type}){body.terms[node].text};")
-    head = f"{y_type} {name}({x_type} x)" if scalar else f"void {name}(const {x_type} *x, {y_type} *y)"
+    select = f", {select_type} select" * bool(circuit.channels)
+    head = f"{y_type} {name}({x_type} x{select})" if scalar else f"void {name}(const {x_type} *x, {y_type} *y)"
     yield from (f"static inline {head} {{", *indented([*body.tables, *body.lines]), "}")
 
 

@@ -4,8 +4,6 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +12,8 @@ from knotsmith.circuit.graph import Block, Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.core.arrays import Ints
 from knotsmith.core.comments import comment
-from knotsmith.core.format import Format
 from knotsmith.core.names import Namer
+from knotsmith.emit.ports import offsets
 
 _NO_BLOCK = Block(1 << 62, "")
 
@@ -51,7 +49,13 @@ class Netlist:
         self.signals = sorted(listed, key=lambda n: (self.stage[n], n.op is Op.REGISTER, self.blocks[n].number))
         hints = {node: node.name or _HINTS.get(node.op, "bits") for node in self.signals}
         self.fresh = Namer(top, (hint for node, hint in hints.items() if node.op not in (Op.INPUT, Op.REGISTER)))
-        self.names = {circuit.inputs[0]: "x"} if len(circuit.inputs) == 1 else {}
+        self.names = {circuit.inputs[0]: "x"} if len(circuit.data_formats) == 1 else {}
+        # For each input: its port, and its lowest bit there.
+        self.sources = {
+            node: ("x", start) for node, start in zip(circuit.inputs, offsets(circuit.input_formats), strict=False)
+        }
+        if circuit.channels:
+            self.sources[circuit.inputs[-1]] = "select", 0
         stems: dict[Node, str] = {}
         for node, hint in hints.items():
             if node.op is Op.REGISTER:
@@ -139,46 +143,6 @@ def spans(rows: Ints) -> list[range]:
     """The addresses, as runs over which a (words, tables) array does not change."""
     starts = [0, *(np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1).tolist()]
     return [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True)]
-
-
-def offsets(formats: Sequence[Format]) -> list[int]:
-    """Where each element starts in a packed port, then the port's width."""
-    return [0, *accumulate(form.bits for form in formats)]
-
-
-def describe(formats: Sequence[Format]) -> str:
-    if len(formats) == 1:
-        return str(formats[0])
-    kinds = {f"{'signed' if form.signed else 'unsigned'} {form.bits}-bit " for form in formats}
-    return f"{len(formats)} {kinds.pop() if len(kinds) == 1 else ''}codes"
-
-
-class Port(NamedTuple):
-    name: str
-    is_input: bool
-    note: str
-    width: int = 0  # 0 for a control line
-    signed: bool = False
-
-
-def ports(circuit: Circuit) -> list[Port]:
-    def bus(name: str, formats: Sequence[Format]) -> Port:
-        note = describe(formats) + ", element 0 in the low bits" * (len(formats) > 1)
-        signed = len(formats) == 1 and formats[0].signed and formats[0].bits > 1
-        return Port(name, name == "x", note, offsets(formats)[-1], signed)
-
-    x, y = bus("x", circuit.input_formats), bus("y", circuit.output_formats)
-    if not circuit.stages:
-        return [x, y]
-    return [
-        Port("clk", True, "rising edge"),
-        Port("rst", True, "synchronous; clears only the valid bits"),
-        Port("en", True, "while low, every stage holds"),
-        Port("x_valid", True, "x holds an input"),
-        x,
-        Port("y_valid", False, f"x_valid, delayed by {circuit.stages} of the clocks with en high"),
-        y,
-    ]
 
 
 def indented(lines: Iterable[str], depth: int = 1) -> list[str]:

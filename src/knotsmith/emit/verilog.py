@@ -7,26 +7,16 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
-from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, wrapped
+from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, runs, wrapped
+from knotsmith.emit.ports import module_head, offsets, ports_of
 from knotsmith.emit.verilog_table import literal, lookup
 
 
 def verilog(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
     """`header` becomes the opening comment."""
-    listed = ports(circuit)
-    texts = [
-        f"{'input ' if port.is_input else 'output'} wire {'signed ' * port.signed}"
-        + f"[{port.width - 1}:0] " * bool(port.width)
-        + port.name
-        + "," * (port is not listed[-1])
-        for port in listed
-    ]
-    column = max(map(len, texts))
     lines = [
         *(comment("//", line) for line in header),
-        f"module {name} (",
-        *(f"  {text:{column}}  // {port.note}" for text, port in zip(texts, listed, strict=True)),
-        ");",
+        *module_head(name, ports_of(circuit)),
         *indented(_Module(circuit, name).lines()),
         "endmodule",
     ]
@@ -45,9 +35,9 @@ class _Module:
 
     def lines(self) -> Iterator[str]:
         circuit, net = self.circuit, self.net
-        if len(circuit.inputs) > 1:
-            for node, start in zip(circuit.inputs, offsets(circuit.input_formats), strict=False):
-                yield self.declare("wire", node, f" = x[{start + node.width - 1}:{start}]")
+        for node, (port, start) in net.sources.items():
+            if net.names[node] != port:
+                yield self.declare("wire", node, f" = {port}[{start + node.width - 1}:{start}]")
         for stage, group in groupby(net.signals, net.stage.__getitem__):
             nodes = [node for node in group if node.op is not Op.INPUT]
             if stage < circuit.stages:

@@ -7,7 +7,8 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
-from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, offsets, ports, runs, spans, words_of, wrapped
+from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, runs, spans, words_of, wrapped
+from knotsmith.emit.ports import entity, offsets, ports_of, vhdl_name
 
 _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
 _INTEGER_BITS = 30  # VHDL promises 31, but GHDL 2.0 refuses literals close to that limit
@@ -15,21 +16,11 @@ _INTEGER_BITS = 30  # VHDL promises 31, but GHDL 2.0 refuses literals close to t
 
 def vhdl(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
     """`header` becomes the opening comment."""
-    listed = ports(circuit)
-    texts = [
-        f"{port.name:{7 if circuit.stages else 1}} : {'in ' if port.is_input else 'out'} "
-        + (f"std_logic_vector({port.width - 1} downto 0)" if port.width else "std_logic")
-        + ";" * (port is not listed[-1])
-        for port in listed
-    ]
-    column = max(map(len, texts))
     architecture = _Architecture(circuit, name)
     lines = [
         *(comment("--", line) for line in header),
-        *("library ieee;", "use ieee.std_logic_1164.all;", "use ieee.numeric_std.all;", ""),
-        *(f"entity {name} is", "  port ("),
-        *(f"    {text:{column}}  -- {port.note}" for text, port in zip(texts, listed, strict=True)),
-        *("  );", "end entity;", "", f"architecture rtl of {name} is"),
+        *entity(name, ports_of(circuit)),
+        *("", f"architecture rtl of {name} is"),
         *indented(architecture.declarations()),
         "begin",
         *indented(architecture.statements()),
@@ -55,7 +46,6 @@ class _Architecture:
         self.roms = {
             node: self.net.fresh(f"{self.net.names[node]}_table") for node in self.net.signals if node.op is Op.TABLE
         }
-        self.starts = dict(zip(circuit.inputs, offsets(circuit.input_formats), strict=False))
 
     def declarations(self) -> Iterator[str]:
         for node, rom in self.roms.items():
@@ -91,7 +81,8 @@ class _Architecture:
             read += [bit.signal for bit in bits if bit.signal and bit.signal.op is not Op.REGISTER]
         variables, steps = self.logic(read)
         if steps:
-            yield f"process ({', '.join(['x', *(self.net.names[node] for node in self.registers)])})"
+            watched = ["x", *["sel"] * bool(circuit.channels), *(self.net.names[node] for node in self.registers)]
+            yield f"process ({', '.join(watched)})"
             yield from (*indented(variables), "begin", *indented([*steps, *drives]), "end process;")
         else:
             yield from drives
@@ -120,7 +111,8 @@ class _Architecture:
     def step(self, node: Node) -> str:
         name, kind, operands = self.net.names[node], _kind(node.is_signed), self.net.wiring.operands(node)
         if node.op is Op.INPUT:
-            return f"{name} := {kind}(x({self.starts[node] + node.width - 1} downto {self.starts[node]}));"
+            port, start = self.net.sources[node]
+            return f"{name} := {kind}({vhdl_name(port)}({start + node.width - 1} downto {start}));"
         if node.op is Op.TABLE:
             word = f"{self.roms[node]}(to_integer({self.value(operands[0], False)}))"
             if node.width > _INTEGER_BITS:

@@ -13,11 +13,14 @@ from knotsmith.circuit.pipeline import pipeline
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError
 from knotsmith.core.names import check_identifier
-from knotsmith.emit.benches import bench_files, sample_codes
+from knotsmith.core.ports import PLAIN_PORTS, PortOptions
+from knotsmith.emit.benches import benches
 from knotsmith.emit.c import c_files
-from knotsmith.emit.verilog import verilog
-from knotsmith.emit.vhdl import vhdl
+from knotsmith.emit.top import Top, require_series
+from knotsmith.emit.vectors import sample_codes, vectors
 from knotsmith.tools.synthesis import FAMILIES
+
+_MAX_SERIAL_WORDS, _MIN_SERIAL_ROWS = 8192, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Hardware:
     _: KW_ONLY
     header: Sequence[str] = ()  # the opening comment of each source
     stages: int = 0
+    ports: PortOptions = PLAIN_PORTS
     hard_blocks: bool = False  # whether it is meant for block RAM and DSPs
     families: Sequence[str] = tuple(FAMILIES)  # what `synthesize` counts by default
     test_codes: Ints | None = None  # (rows, inputs); by default every code, or a sample where there are too many
@@ -34,29 +38,37 @@ class Hardware:
 
     def __post_init__(self) -> None:
         check_identifier(self.name)
+        circuit = self.circuit
+        require_series(self.ports, max(circuit.channels, len(circuit.data_formats), len(circuit.outputs)))
 
     @cached_property
     def pipelined(self) -> Circuit:
         """The graph that is printed: with registers if there are stages."""
         return pipeline(self.circuit, self.stages, block_ram=self.hard_blocks) if self.stages else self.circuit
 
+    @cached_property
+    def top(self) -> Top:
+        """The module with its ports."""
+        return Top(self.name, self.pipelined, self.ports.ports)
+
     def sources(self) -> dict[str, str]:
         """NAME.v, NAME.vhd, NAME.c and NAME.h."""
-        name, circuit = self.name, self.pipelined
-        hdl = {f"{name}.v": verilog(circuit, name, self.header), f"{name}.vhd": vhdl(circuit, name, self.header)}
+        name, header = self.name, [*self.header, *filter(None, [self.top.summary()])]
+        hdl = {f"{name}.v": self.top.verilog(header), f"{name}.vhd": self.top.vhdl(header)}
         return hdl | (self.c_files() if self.c_files else c_files(self.circuit, name, self.header))
 
     def files(self) -> dict[str, str]:
         """The sources, and the test benches with their vectors."""
-        codes = sample_codes(self.circuit) if self.test_codes is None else self.test_codes
-        return self.sources() | bench_files(self.pipelined, self.name, codes)
+        codes = self._test_rows()
+        codes = sample_codes(self.circuit) if codes is None else codes
+        return self.sources() | benches(self.top) | vectors(self.top, codes).files
 
     def verify(
         self, codes: ArrayLike | None = None, *, simulators: str | Sequence[str] | None = None
     ) -> tools.Verification:
         """Run `codes`, or else the test codes, through each simulator and C compiler that is installed."""
-        rows = self.test_codes if codes is None else self._rows(codes)
-        return tools.verify(self.pipelined, self.name, self.sources(), rows, simulators=simulators)
+        rows = self._test_rows() if codes is None else self._rows(codes)
+        return tools.verify(self.top, self.sources(), rows, simulators=simulators)
 
     def synthesize(
         self, *, families: str | Sequence[str] | None = None, hard_blocks: bool | None = None, timing: bool = True
@@ -65,14 +77,27 @@ class Hardware:
         return tools.synthesize(
             self.pipelined,
             self.name,
+            ports=self.top.options,
             families=self.families if families is None else families,
             hard_blocks=self.hard_blocks if hard_blocks is None else hard_blocks,
             timing=timing,
         )
+
+    def _test_rows(self) -> Ints | None:
+        """Fewer of them where each takes many clocks, in every one of which a simulator runs the whole circuit."""
+        codes, stream = self.test_codes, self.top.stream
+        if codes is None or not (stream and stream.splits_rows):
+            return codes
+        kept = max(_MAX_SERIAL_WORDS // stream.inputs.words, _MIN_SERIAL_ROWS)
+        return codes[:: -(-len(codes) // kept)]
 
     def _rows(self, codes: ArrayLike) -> Ints:
         formats = self.circuit.input_formats
         given = np.reshape(codes, (-1, 1)) if len(formats) == 1 else np.atleast_2d(codes)
         if given.shape[1:] != (len(formats),):
             raise InputError(f"The codes have shape {given.shape}. Give {len(formats)} codes a row.")
-        return np.stack([form.as_codes(column) for form, column in zip(formats, given.T, strict=True)], axis=1)
+        channels = self.circuit.channels
+        rows = np.stack([form.as_codes(column) for form, column in zip(formats, given.T, strict=True)], axis=1)
+        if channels and (rows[:, -1] >= channels).any():
+            raise InputError(f"There is no curve {rows[:, -1].max()}. Give a select from 0 to {channels - 1}.")
+        return rows

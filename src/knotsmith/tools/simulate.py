@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from knotsmith.circuit.circuit import Circuit
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, ToolError, VerificationError, require_choice
 from knotsmith.core.progress import progress
-from knotsmith.emit.benches import benches, sample_codes, vectors, vectors_name
+from knotsmith.emit.benches import benches
+from knotsmith.emit.top import Top
+from knotsmith.emit.vectors import every_code, sample_codes, vectors
 from knotsmith.tools.programs import attempt, failure, find, run, scratch
 
 MAX_EXHAUSTIVE_BITS = 24
 
 _BATCH = 1 << 18  # vectors in one run of a simulator
 _SAMPLED = 4096
+_MAX_BANK_CODES = 1 << 20  # a bank of a whole layer has millions, for which Icarus and GHDL take many minutes
 _VERILATOR_MAIN = """#include "Vbench.h"
 #include "verilated.h"
 double sc_time_stamp() { return 0; }
@@ -80,14 +82,13 @@ class Verification:
 
 
 def verify(
-    circuit: Circuit,
-    name: str,
+    top: Top,
     sources: Mapping[str, str],
     codes: Ints | None = None,
     *,
     simulators: str | Sequence[str] | None = None,
 ) -> Verification:
-    """Run `codes` (rows, inputs) through each simulator; by default every code of a lone input, else a sample.
+    """Run `codes` (rows, inputs) through each simulator; by default every code if they are few enough, else a sample.
 
     A simulator that is asked for by name must be installed.
     """
@@ -101,14 +102,18 @@ def verify(
     if missing and simulators is not None:
         needed = SIMULATORS[missing[0]][0][0] + ", make or a C++ compiler" * (missing[0] == "verilator")
         raise ToolError(f"{needed} is not on PATH. Install it, or leave out {missing[0]!r}.")
-    first, *others = circuit.input_formats
-    exhaustive = codes is None and not others and first.bits <= MAX_EXHAUSTIVE_BITS
+    name, circuit = top.name, top.circuit
+    every = (
+        every_code(circuit, _MAX_BANK_CODES if circuit.channels else 1 << MAX_EXHAUSTIVE_BITS)
+        if codes is None
+        else None
+    )
     if codes is None:
-        codes = first.codes() if exhaustive else sample_codes(circuit, _SAMPLED)
+        codes = sample_codes(circuit, max(_SAMPLED, 16 * circuit.channels)) if every is None else every
     if not len(codes):
         raise InputError("There are no inputs to verify on. Give at least one row of codes.")
     starts = range(0, len(codes) if programs else 0, _BATCH)
-    texts = {**sources, **benches(circuit, name)}
+    texts = {**sources, **benches(top)}
     with scratch(texts) as folder, progress("Simulating", len(programs) * (1 + len(starts))) as advance:
         commands = {}
         for simulator, path in programs.items():
@@ -116,16 +121,18 @@ def verify(
             advance()
         for start in starts:
             batch = codes[start : start + _BATCH]
-            (folder / vectors_name(name)).write_text(vectors(circuit, batch))
+            made = vectors(top, batch)
+            for file, text in made.files.items():
+                (folder / file).write_text(text)
             for simulator, command in commands.items():
-                _check(simulator, name, command, folder, len(batch))
+                _check(simulator, name, command, folder, len(batch) if simulator == "c" else made.hdl_checks)
                 advance()
-    return Verification(tuple(programs), missing, len(codes), exhaustive)
+    return Verification(tuple(programs), missing, len(codes), every is not None)
 
 
 def _check(simulator: str, name: str, command: Sequence[str], folder: Path, count: int) -> None:
     succeeded, output = attempt(command, folder)
     if mismatch := re.search(r"FAIL: (.*)", output):
         raise VerificationError(f"Under {simulator}, {name} differs from its model: {mismatch[1]} (hexadecimal).")
-    if not succeeded or f"PASS: {count} vectors" not in output:
+    if not succeeded or f"PASS: {count} " not in output:
         raise failure(simulator, output)

@@ -1,0 +1,92 @@
+"""The module that a user instantiates: the circuit itself, or a wrapper around copies of it named NAME_core."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.core.comments import comment
+from knotsmith.core.errors import InputError
+from knotsmith.core.names import check_identifier
+from knotsmith.core.ports import PLAIN_PORTS, PortOptions
+from knotsmith.emit.ports import Port, entity, module_head, offsets, ports_of
+from knotsmith.emit.stream import Stream
+from knotsmith.emit.templates import render
+from knotsmith.emit.verilog import verilog
+from knotsmith.emit.vhdl import vhdl
+
+
+@dataclass(frozen=True)
+class Top:
+    name: str
+    circuit: Circuit  # as it is printed, with its registers
+    options: PortOptions = PLAIN_PORTS
+
+    def __post_init__(self) -> None:
+        check_identifier(self.name)
+
+    @cached_property
+    def stream(self) -> Stream | None:
+        options = self.options
+        return Stream(self.circuit, options.lanes, options.serial) if options.interface == "axis" else None
+
+    @property
+    def is_wrapped(self) -> bool:
+        return self.options != PLAIN_PORTS
+
+    @property
+    def ports(self) -> list[Port]:
+        return self.stream.ports if self.stream else ports_of(self.circuit, self.options.lanes)
+
+    def summary(self) -> str:
+        """What the wrapper adds, in a sentence; nothing without one."""
+        stream, lanes = self.stream, self.options.lanes
+        if not stream:
+            return f"{lanes} lanes lie side by side, each a copy of the circuit." * self.is_wrapped
+        text = f"AXI4-Stream ports take {stream.inputs.width}-bit words and give {stream.outputs.width}-bit words"
+        if stream.splits_rows:
+            text += f", {stream.inputs.words} and {stream.outputs.words} to a row"
+        text += f", through {lanes} copies of the circuit" * (stream.copies > 1)
+        text += f", stepping through {self.circuit.channels:,} curves" * stream.counts_channels
+        return f"{text}, at latency {stream.latency}."
+
+    def verilog(self, header: Sequence[str] = ()) -> str:
+        if not self.is_wrapped:
+            return verilog(self.circuit, self.name, header)
+        # The wrapper goes first, since lint wants the first module to have the file's name.
+        lines = [*(comment("//", line) for line in header), *module_head(self.name, self.ports), self._body("v")]
+        core = verilog(self.circuit, f"{self.name}_core", ["The circuit itself."])
+        return "\n".join(
+            [*lines, "/* verilator lint_off DECLFILENAME */", core + "/* verilator lint_on DECLFILENAME */\n"]
+        )
+
+    def vhdl(self, header: Sequence[str] = ()) -> str:
+        if not self.is_wrapped:
+            return vhdl(self.circuit, self.name, header)
+        # Here the core goes first, since an entity is analysed before its use.
+        core = vhdl(
+            self.circuit, f"{self.name}_core", [*header, f"First the circuit itself, then {self.name} around it."]
+        )
+        return "\n".join([core, *entity(self.name, self.ports), "", self._body("vhd")])
+
+    def _body(self, language: str) -> str:
+        circuit, stream = self.circuit, self.stream
+        fields = {
+            "name": self.name,
+            "stream": stream,
+            "copies": stream.copies if stream else self.options.lanes,
+            "stages": circuit.stages,
+            "channels": circuit.channels,
+            "x_bits": offsets(circuit.data_formats)[-1],
+            "y_bits": offsets(circuit.output_formats)[-1],
+            "select_bits": circuit.select_bits,
+        }
+        return render(f"{'stream' if stream else 'lanes'}.{language}", fields)
+
+
+def require_series(options: PortOptions, values: int) -> None:
+    """Refuse `serial` where there is nothing to step through. `values` counts a design's curves, inputs or outputs."""
+    if options.serial and values < 2:
+        raise InputError(
+            "serial steps through a bank's curves or a network's inputs, and here is only one. Leave it out."
+        )
