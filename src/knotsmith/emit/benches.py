@@ -1,7 +1,7 @@
 """Self-checking test benches for the three languages. `vectors.py` makes the files that they read."""
 
 from knotsmith.emit.c import interface
-from knotsmith.emit.ports import offsets
+from knotsmith.emit.ports import offsets, write_ports
 from knotsmith.emit.templates import render
 from knotsmith.emit.top import Top
 from knotsmith.emit.vectors import file_names
@@ -10,7 +10,7 @@ from knotsmith.emit.vectors import file_names
 def benches(top: Top) -> dict[str, str]:
     """The HDL benches drive the ports that the user gets. C has no ports, so its bench takes one row at a time."""
     name, circuit, stream, files = top.name, top.circuit, top.stream, file_names(top)
-    common = interface(circuit, name) | {"stages": circuit.stages}
+    common = interface(circuit, name) | {"stages": circuit.stages, "tied_low": write_ports(circuit)}
     if stream:
         template = "stream_bench"
         fields = {

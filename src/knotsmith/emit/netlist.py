@@ -93,7 +93,7 @@ def _blocks(circuit: Circuit) -> dict[Node, Block]:
 
 
 @dataclass
-class Run:
+class BitRun:
     """Bits `low` to `high` of a signal, `copies` times over; with no signal, a constant of `high + 1` bits."""
 
     signal: Node | None
@@ -108,22 +108,22 @@ class Run:
         return (self.high - self.low + 1) * self.copies
 
 
-def runs(bits: Sequence[Bit]) -> list[Run]:
+def runs(bits: Sequence[Bit]) -> list[BitRun]:
     """The bits as few parts, the most significant first."""
-    parts: list[Run] = []
+    parts: list[BitRun] = []
     for signal, place, inverted in bits:
         last = parts[-1] if parts and parts[-1].signal is signal else None
         if signal is None and last:
             last.high += 1
             last.value |= inverted << last.high
         elif signal is None:
-            parts.append(Run(None, 0, 0, value=int(inverted)))
+            parts.append(BitRun(None, 0, 0, value=int(inverted)))
         elif last and (last.inverted, last.high + 1, last.copies) == (inverted, place, 1):
             last.high += 1
         elif last and (last.inverted, last.low, last.high) == (inverted, place, place):
             last.copies += 1
         else:
-            parts.append(Run(signal, place, place, inverted))
+            parts.append(BitRun(signal, place, place, inverted))
     return parts[::-1]
 
 

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.rams import write_port
 from knotsmith.core.format import Format
 
 
@@ -56,6 +57,18 @@ def ports_of(circuit: Circuit, lanes: int = 1) -> list[Port]:
         *inputs,
         Port("y_valid", False, f"x_valid, delayed by {circuit.stages} of the clocks with en high"),
         y,
+        *write_ports(circuit),
+    ]
+
+
+def write_ports(circuit: Circuit) -> list[Port]:
+    """Every lane takes the same writes."""
+    if not (port := write_port(circuit)):
+        return []
+    return [
+        Port("write_enable", True, "a word is written at this edge, even in a stall or a reset"),
+        Port("write_address", True, "which word", port.address_bits),
+        Port("write_data", True, "its new value", port.data_bits),
     ]
 
 

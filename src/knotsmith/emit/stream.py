@@ -1,6 +1,6 @@
 """Where a circuit's values lie in the words of an AXI4-Stream.
 
-A stream is the C function's array of codes, cut into words: each value fills its C type, and the first is in the low bits.
+A stream is the C function's array of codes, cut into words. Each value fills its C type, the first in the low bits.
 
 | design | a word holds | copies of the circuit |
 |---|---|---|
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.core.format import Format
 from knotsmith.emit.c import code_bits
-from knotsmith.emit.ports import Port, describe, offsets
+from knotsmith.emit.ports import Port, describe, offsets, write_ports
 
 
 class Place(NamedTuple):
@@ -124,6 +124,7 @@ class Stream:
             ),
             Port("m_axis_tready", True, "the word is taken"),
             Port("m_axis_tlast", False, "ends the packet's results"),
+            *write_ports(self.circuit),
         ]
 
     def _side(self, formats: Sequence[Format]) -> Side:

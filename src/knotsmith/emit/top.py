@@ -9,7 +9,7 @@ from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError
 from knotsmith.core.names import check_identifier
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
-from knotsmith.emit.ports import Port, entity, module_head, offsets, ports_of
+from knotsmith.emit.ports import Port, entity, module_head, offsets, ports_of, write_ports
 from knotsmith.emit.stream import Stream
 from knotsmith.emit.templates import render
 from knotsmith.emit.verilog import verilog
@@ -24,6 +24,8 @@ class Top:
 
     def __post_init__(self) -> None:
         check_identifier(self.name)
+        if write_ports(self.circuit) and not self.circuit.stages:
+            raise InputError("A write port needs a clock, and this design is combinational. Give it 1 or more stages.")
 
     @cached_property
     def stream(self) -> Stream | None:
@@ -79,6 +81,7 @@ class Top:
             "channels": circuit.channels,
             "x_bits": offsets(circuit.data_formats)[-1],
             "y_bits": offsets(circuit.output_formats)[-1],
+            "writable": bool(write_ports(circuit)),
             "select_bits": circuit.select_bits,
         }
         return render(f"{'stream' if stream else 'lanes'}.{language}", fields)

@@ -5,11 +5,12 @@ from itertools import groupby
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.rams import write_port
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
-from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, runs, wrapped
+from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, wrapped
 from knotsmith.emit.ports import module_head, offsets, ports_of
-from knotsmith.emit.verilog_table import literal, lookup
+from knotsmith.emit.verilog_table import literal, lookup, written
 
 
 def verilog(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
@@ -27,10 +28,11 @@ class _Module:
     def __init__(self, circuit: Circuit, name: str) -> None:
         self.circuit, self.net = circuit, Netlist(circuit, name)
         self.read: set[tuple[Node | None, int]] = set()
+        self.write_port = write_port(circuit)
         self.registered = {node.args[0] for node in circuit.nodes if node.op is Op.REGISTER}
         self.tables: dict[tuple[Bit, ...], list[Node]] = {}
         for node in self.net.signals:
-            if node.op is Op.TABLE:
+            if node.op is Op.TABLE and not node.writable:
                 self.tables.setdefault(tuple(self.net.wiring.operands(node)[0]), []).append(node)
 
     def lines(self) -> Iterator[str]:
@@ -71,6 +73,17 @@ class _Module:
             yield self.declare("reg", node)
         elif node.op is not Op.TABLE:
             yield self.declare("wire", node, f" = {self.expression(node)}")
+        elif node.writable:
+            ram, address_text = (
+                self.net.fresh(f"{self.net.names[node]}_ram"),
+                self.text(self.net.wiring.operands(node)[0]),
+            )
+            yield from (
+                "",
+                *written(ram, node, self.write_port),
+                self.declare("wire", node, f" = {ram}[{address_text}]"),
+                "",
+            )
         elif group := self.tables.pop(tuple(address := self.net.wiring.operands(node)[0]), None):
             names = [self.net.names[table] for table in group]
             yield from ("", *(self.declare("wire", table) for table in group))
@@ -110,7 +123,7 @@ class _Module:
             return literal(wrapped(parts[0].value, len(bits), signed), len(bits))
         return self.part(parts[0])
 
-    def part(self, run: Run) -> str:
+    def part(self, run: BitRun) -> str:
         if run.signal is None:
             return literal(run.value, run.width)
         text = "~" * run.inverted + self.net.names[run.signal]

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.rams import depth
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
-from knotsmith.emit.netlist import INFIX, Netlist, Run, indented, runs, spans, words_of, wrapped
+from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, spans, words_of, wrapped
 from knotsmith.emit.ports import entity, offsets, ports_of, vhdl_name
 
 _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
@@ -50,6 +51,7 @@ class _Architecture:
     def declarations(self) -> Iterator[str]:
         for node, rom in self.roms.items():
             words, kind, narrow = words_of(node), self.net.fresh(f"{rom}_type"), node.width <= _INTEGER_BITS
+            words = words[: depth(node)] if node.writable else words
             element = f"integer range {node.low} to {node.high}" if narrow else f"bit_vector({node.width - 1} downto 0)"
             entries = (
                 f"{span.start}{f'~to~{span[-1]}' * (len(span) > 1)}~=>~"
@@ -57,7 +59,10 @@ class _Architecture:
                 for span in spans(words[:, None])
                 for word in [int(words[span.start])]
             )
-            yield from (f"type {kind} is array (0 to {len(words) - 1}) of {element};", f"constant {rom} : {kind} := (")
+            yield from (
+                f"type {kind} is array (0 to {len(words) - 1}) of {element};",
+                f"{'signal' if node.writable else 'constant'} {rom} : {kind} := (",
+            )
             yield from (f"  {line.replace('~', ' ')}" for line in textwrap.wrap(", ".join(entries), 110))
             yield ");"
         yield from (f"signal {self.declared(node)} := (others => '0');" for node in self.registers)
@@ -66,6 +71,7 @@ class _Architecture:
 
     def statements(self) -> Iterator[str]:
         circuit = self.circuit
+        yield from self.writes()
         if last := circuit.stages:
             variables, steps = self.logic(self.registers)
             shifted = f"valid_q({last - 2} downto 0) & x_valid" if last > 1 else "(0 => x_valid)"
@@ -82,10 +88,30 @@ class _Architecture:
         variables, steps = self.logic(read)
         if steps:
             watched = ["x", *["sel"] * bool(circuit.channels), *(self.net.names[node] for node in self.registers)]
+            watched += [rom for node, rom in self.roms.items() if node.writable]
             yield f"process ({', '.join(watched)})"
             yield from (*indented(variables), "begin", *indented([*steps, *drives]), "end process;")
         else:
             yield from drives
+
+    def writes(self) -> Iterator[str]:
+        for node, rom in self.roms.items():
+            if node.writable:
+                (base, low), address = node.writable, "to_integer(unsigned(write_address))"
+                data = f"write_data({low + node.width - 1} downto {low})"
+                word = (
+                    f"to_bitvector({data})"
+                    if node.width > _INTEGER_BITS
+                    else f"to_integer({_kind(node.is_signed)}({data}))"
+                )
+                within = f"{address} >= {base} and " * bool(base) + f"{address} < {base + depth(node)}"
+                entry = f"to_integer(unsigned(write_address({node.args[0].width - 1} downto 0)))"
+                yield from (
+                    "process (clk) begin",
+                    "  if rising_edge(clk) and write_enable = '1' then",
+                    f"    if {within} then",
+                )
+                yield from (f"      {rom}({entry}) <= {word};", "    end if;", "  end if;", "end process;", "")
 
     def logic(self, roots: Sequence[Node]) -> tuple[list[str], list[str]]:
         """The variables and statements that compute `roots` from the ports and the registers."""
@@ -165,7 +191,7 @@ class _Architecture:
         text = " & ".join(self.part(part, signed) for part in parts)
         return f"({text})" if len(parts) > 1 else text
 
-    def part(self, run: Run, signed: bool) -> str:
+    def part(self, run: BitRun, signed: bool) -> str:
         if run.signal is None:
             return f'"{run.value:0{run.width}b}"'
         if run.copies > 1:

@@ -19,7 +19,7 @@ from knotsmith.core.files import StrPath
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
 from knotsmith.core.stored import reading, to_json, typed
-from knotsmith.emit.netlist import offsets
+from knotsmith.emit.ports import offsets
 from knotsmith.emit.vectors import sample_codes
 from knotsmith.hardware import Hardware, HardwareDesign, design_file
 from knotsmith.network.c import c_files
