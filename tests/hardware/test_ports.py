@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +109,34 @@ def test_what_a_bank_cannot_do_is_refused(build):
         Hardware("unit", build("bank")[0]).verify([[0, 5]])
     with pytest.raises(ks.InputError, match="1 or more stages"):
         Hardware("unit", build("bank", writable=True)[0]).sources()
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        (["tanh", "--input", "s4.2", "--output", "s10.8", "--effort", "quick"], "Design"),
+        ([Path(__file__).parent.parent / "training/run-v1", "--bits", 3, "--serial"], "NetworkDesign"),
+    ],
+    ids=["function", "network"],
+)
+def test_the_command_gives_stream_ports_and_saves_them(command, words, kind):
+    fields = command("compile", *words, "--interface", "axis", "--lanes", 2, "--name", "unit", "--json").json
+    assert (fields["interface"], fields["lanes"]) == ("axis", 2)
+    source = Path("build/unit.v").read_text()
+    assert "input  wire [15:0] s_axis_tdata" in source
+    assert getattr(ks, kind).load("build").sources()["unit.v"] == source
+    assert "--interface axis --lanes 2" in Path("build/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"interface": "axi"}, "Did you mean 'axis'"),
+        ({"lanes": 0}, "1 to 1,024"),
+        ({"serial": True}, "Add --interface axis"),
+        (SERIAL, "there is one"),
+    ],
+)
+def test_bad_ports_are_refused(options, message):
+    with pytest.raises(ks.InputError, match=message):
+        ks.compile("tanh", "s4.2", "s4.2", **options)

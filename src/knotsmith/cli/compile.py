@@ -13,6 +13,7 @@ from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, re
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError
 from knotsmith.core.options import CircuitOptions
+from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.core.progress import progress
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the hel
     reductions: Annotated[bool, Parameter(negative="--no-reductions")] = CircuitOptions.reductions
 
 
+Ports = Annotated[PortOptions, Parameter(name="*", group="Ports")]
 _DEFAULTS = FunctionOptions()
 _ESTIMATE = "About {lut4:,} LUT4s and {clock_mhz} MHz on an iCE40 HX, by estimate."
 Network = Parameter(group="A whole network")
@@ -55,6 +57,7 @@ def compile(
     activation: Activation = None,
     columns: Columns = None,
     decimal: Decimal = None,
+    ports: Ports = PLAIN_PORTS,
     function: FunctionOptions = _DEFAULTS,
     bits: Annotated[int | None, Network] = None,
     max_loss: Annotated[float | None, Network] = None,
@@ -90,14 +93,14 @@ def compile(
     design: Design | NetworkDesign
     estimate = None
     if activation is None and _is_run(target):
-        design = _network(target, asdict(function) | reading, name, stages, bits, max_loss)
+        design = replace(_network(target, asdict(function) | reading, name, stages, bits, max_loss), ports=ports)
         options = {"name": name, "bits": bits, "max_loss": max_loss, "stages": stages or None, "out": out}
-        options |= {"verify": verify or None, "synthesize": synthesize or None}
+        options |= ports.changed() | {"verify": verify or None, "synthesize": synthesize or None}
         write = partial(design.write, command=command_line(["compile", Path(target)], options))
         with progress("Building the circuit"):
             estimate = _ESTIMATE.format(**design.estimates)
     elif bits is None and max_loss is None:
-        design = _function(target, function, reading, name, stages)
+        design = _function(target, function, reading, name, stages, ports)
         write = partial(design.write)
     else:
         raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
@@ -114,7 +117,7 @@ def compile(
 
 
 def _function(
-    target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int
+    target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int, ports: PortOptions
 ) -> "Design":
     source = read_target(target, **reading)
     if options.output is None or (options.input is None) == (options.words is None):
@@ -122,7 +125,7 @@ def _function(
 
     from knotsmith import compiler
 
-    design = compiler.compile(source, name=name, stages=stages, **asdict(options))
+    design = compiler.compile(source, name=name, stages=stages, **asdict(options), **asdict(ports))
     return replace(design, command=design.request.command(target, **reading))
 
 

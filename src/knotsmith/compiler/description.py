@@ -166,6 +166,7 @@ class Description:
             "input": str(self.input),
             "output": str(self.output),
             "stages": self.request.stages,
+            **asdict(self.request.ports),
             "accuracy": self.request.accuracy,
             "max_error_ulp": errors.max_error_ulp,
             "max_error": errors.max_error_ulp * scale,

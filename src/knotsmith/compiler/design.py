@@ -55,7 +55,12 @@ class Design(description.Description, HardwareDesign):
     def hardware(self) -> Hardware:
         request = self.request
         return Hardware(
-            self.name, self.circuit, header=self.header(), stages=request.stages, hard_blocks=request.device == "blocks"
+            self.name,
+            self.circuit,
+            header=self.header(),
+            stages=request.stages,
+            ports=request.ports,
+            hard_blocks=request.device == "blocks",
         )
 
     def summary(self) -> str:
@@ -66,7 +71,7 @@ class Design(description.Description, HardwareDesign):
         elif self.request.stages:
             rate = 1000 / delay(self.hardware.pipelined)
             lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *filter(None, [self.hardware.top.summary()])])
 
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, both negative where signed, exactly as the hardware and the C give them."""

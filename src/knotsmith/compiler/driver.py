@@ -50,6 +50,7 @@ def compile(
         goal: "area" or "speed".
         effort: "quick", "normal", or "high", which also needs Yosys.
         stages: clocks from input to output; 0 is combinational.
+        interface, lanes: "plain" or "axis" (AXI4-Stream) ports, around this many copies.
     """
     function, brings_its_own, words = (
         as_target(target, options.get("interpolation")),
@@ -69,6 +70,7 @@ def compile(
         domain=domain,
         **options,
     )
+    request.require_series(1)
     held = None
     if brings_its_own and domain and not words and covers_some(domain, request.input):
         function, held, request = Held(function, domain), finite(domain, request.input), replace(request, domain=None)

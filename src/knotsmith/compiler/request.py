@@ -13,6 +13,7 @@ from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
 from knotsmith.core.options import CircuitOptions
+from knotsmith.core.ports import PortOptions
 
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 24
 MAX_OUTPUT_BITS = 32
@@ -20,7 +21,7 @@ ROUNDINGS = {"faithful": FAITHFUL, "correct": NEAREST}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request(CircuitOptions):
+class Request(PortOptions, CircuitOptions):
     """The arguments of `compile`, which describes them."""
 
     input: Format
@@ -30,6 +31,7 @@ class Request(CircuitOptions):
     stages: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not MIN_INPUT_BITS <= self.input.bits <= MAX_INPUT_BITS:
             raise InputError(
                 f"The input {self.input} has {self.input.bits} bits. Every code is checked, so an input has "

@@ -1,6 +1,7 @@
 """The ports that a design is given, declared once for Python and for the command."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from knotsmith.core.errors import InputError, require_choice, require_integer
 
@@ -28,6 +29,15 @@ class PortOptions:
     def ports(self) -> "PortOptions":
         """These options alone, from a subclass that holds others too."""
         return PortOptions(**{field.name: getattr(self, field.name) for field in fields(PortOptions)})
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as a command repeats them."""
+        return {f.name: getattr(self, f.name) for f in fields(PortOptions) if getattr(self, f.name) != f.default}
+
+    def require_series(self, values: int) -> None:
+        """Refuse `serial` where there is nothing to step through. `values` counts curves, inputs or outputs."""
+        if self.serial and values < 2:
+            raise InputError("serial steps through a bank's curves or a network's inputs, and there is one. Drop it.")
 
 
 PLAIN_PORTS = PortOptions()

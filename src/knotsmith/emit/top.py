@@ -85,11 +85,3 @@ class Top:
             "select_bits": circuit.select_bits,
         }
         return render(f"{'stream' if stream else 'lanes'}.{language}", fields)
-
-
-def require_series(options: PortOptions, values: int) -> None:
-    """Refuse `serial` where there is nothing to step through. `values` counts a design's curves, inputs or outputs."""
-    if options.serial and values < 2:
-        raise InputError(
-            "serial steps through a bank's curves or a network's inputs, and here is only one. Leave it out."
-        )

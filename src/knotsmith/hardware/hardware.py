@@ -16,7 +16,7 @@ from knotsmith.core.names import check_identifier
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.emit.benches import benches
 from knotsmith.emit.c import c_files
-from knotsmith.emit.top import Top, require_series
+from knotsmith.emit.top import Top
 from knotsmith.emit.vectors import sample_codes, vectors
 from knotsmith.tools.synthesis import FAMILIES
 
@@ -39,7 +39,7 @@ class Hardware:
     def __post_init__(self) -> None:
         check_identifier(self.name)
         circuit = self.circuit
-        require_series(self.ports, max(circuit.channels, len(circuit.data_formats), len(circuit.outputs)))
+        self.ports.require_series(max(circuit.channels, len(circuit.data_formats), len(circuit.outputs)))
 
     @cached_property
     def pipelined(self) -> Circuit:

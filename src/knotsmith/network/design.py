@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,6 +19,7 @@ from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
+from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.core.stored import reading, to_json, typed
 from knotsmith.emit.ports import offsets
 from knotsmith.emit.vectors import sample_codes
@@ -44,6 +46,7 @@ class NetworkDesign(HardwareDesign):
     scores: Scores
     trials: Mapping[int, Scores]  # each width that the search for the fewest bits tried
     examples: Ints  # the input codes of some real rows
+    ports: PortOptions = PLAIN_PORTS
 
     @classmethod
     def of(
@@ -151,6 +154,7 @@ class NetworkDesign(HardwareDesign):
             self.circuit,
             header=layout,
             stages=self.stages,
+            ports=self.ports,
             families=["ice40"],  # since each family takes minutes
             test_codes=self.test_codes(),
             c_files=partial(c_files, self.network, name, header, self.input_names, self.output_names),
@@ -173,6 +177,7 @@ class NetworkDesign(HardwareDesign):
             "name": self.name,
             "bits": self.bits,
             "stages": self.stages,
+            **asdict(self.ports),
             "widths": self.widths,
             "inputs": ports["x"],
             "outputs": ports["y"],
@@ -213,6 +218,7 @@ class NetworkDesign(HardwareDesign):
                 typed(Scores, fields["scores"]),
                 {typed(int, trial["bits"], "bits"): typed(Scores, trial) for trial in fields["trials"]},
                 np.array(fields["examples"], dtype=np.int64).reshape(len(fields["examples"]), len(ins)),
+                msgspec.convert(fields, PortOptions),
             )
             design.evaluate(design.examples)
         return design
