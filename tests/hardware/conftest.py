@@ -6,7 +6,6 @@ import pytest
 from knotsmith import Format
 from knotsmith.circuit import graph as g
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.rams import ram
 
 SLOPES, OFFSETS = np.array([3, -2, 1, 0, -4]), np.array([1, 7, 0, 5, 2])
 
@@ -18,15 +17,14 @@ def function():
     ), lambda c: c * c - 600
 
 
-def bank(slopes=SLOPES, offsets=OFFSETS, writable=False):
+def bank(slopes=SLOPES, offsets=OFFSETS, memory=""):
     formats = Format(5), Format(3, False)
     x, select = map(g.port, formats)
-    if writable:  # two RAMs, one of which has two columns and a depth that is no power of two
-        held = g.select(g.less(select, g.constant(5)), select, g.constant(4))
-        held = g.Node(held.op, held.args, 0, 4)
-        slope, low = ram(held, [(slopes, Format(3)), (offsets % 4, Format(2, False))], base=8)
-        (high,) = ram(select, [(offsets // 4, Format(1, False))])
-        offset = g.add(low, g.shift(high, 2))
+    if memory:  # A ROM gives each curve's place in a second memory, whose depth is no power of two.
+        place = g.bits(g.memory(select, [4, 3, 2, 1, 0, 0, 0, 0], 3).named("places"), 0, 2)
+        place = g.select(g.equal(select, g.constant(0)), g.constant(4), place)
+        word = g.memory(place, (slopes % 8 + (offsets << 37))[::-1], 40, writable=memory == "ram").named("words")
+        slope, offset = g.bits(word, 0, 3, signed=True), g.bits(word, 37, 3)
     else:
         slope, offset = (g.table(select, np.resize(words, 8)) for words in (slopes, offsets))
     circuit = Circuit((x, select), (g.add(g.multiply(x, slope), offset),), formats, (Format(9),), channels=5)

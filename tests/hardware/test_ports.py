@@ -4,11 +4,13 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import knotsmith as ks
-from knotsmith import tools
-from knotsmith.circuit.rams import writes
+from knotsmith import Format, tools
+from knotsmith.circuit import graph as g
+from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.serial import from_fields, to_fields
 from knotsmith.core.errors import VerificationError
 from knotsmith.core.ports import PortOptions
@@ -30,8 +32,9 @@ AXIS, SERIAL = {"interface": "axis"}, {"interface": "axis", "serial": True}
         ("bank", {}, 1, SERIAL),
         ("bank", {}, 0, SERIAL | {"lanes": 5}),
         ("bank", {}, 0, SERIAL | {"lanes": 12}),
-        ("bank", {"writable": True}, 1, {}),
-        ("bank", {"writable": True}, 3, AXIS | {"lanes": 2}),
+        ("bank", {"memory": "rom"}, 0, {}),
+        ("bank", {"memory": "ram"}, 1, {}),
+        ("bank", {"memory": "ram"}, 3, AXIS | {"lanes": 2}),
         ("network", {}, 2, {"lanes": 2}),
         ("network", {}, 0, AXIS),
         ("network", {}, 3, SERIAL | {"lanes": 2}),
@@ -99,16 +102,29 @@ def test_synthesis_counts_and_times_the_wrapper_too(build):
 
 
 def test_a_bank_keeps_its_channels_and_its_write_port_when_saved(build):
-    circuit, _ = build("bank", writable=True)
+    circuit, _ = build("bank", memory="ram")
     again = from_fields(json.loads(json.dumps(to_fields(circuit))))
-    assert (again.channels, writes(again)) == (5, writes(circuit))
+    assert Hardware("unit", again, stages=1).sources() == Hardware("unit", circuit, stages=1).sources()
+
+
+@pytest.mark.needs("yosys")
+def test_a_memory_is_left_out_of_the_logic_or_becomes_block_ram():
+    formats = Format(8, False), Format(2, False)
+    x, select = map(g.port, formats)
+    word = g.memory(g.add(g.shift(select, 8), x), np.arange(1024) ** 2 % 251, 8, writable=True)
+    circuit = Circuit((x, select), (g.add(word, g.constant(5)),), formats, (Format(9, False),), channels=4)
+    hardware = Hardware("unit", circuit, stages=1, families=["ice40"])
+    beside, whole = hardware.synthesize(), hardware.synthesize(hard_blocks=True, timing=False)
+    assert beside.lut4 < 20
+    assert "Not counted: 8,192 bits" in str(beside)
+    assert whole.facts()["iCE40 block RAMs"] == 2
 
 
 def test_what_a_bank_cannot_do_is_refused(build):
     with pytest.raises(ks.InputError, match="no curve 5"):
         Hardware("unit", build("bank")[0]).verify([[0, 5]])
     with pytest.raises(ks.InputError, match="1 or more stages"):
-        Hardware("unit", build("bank", writable=True)[0]).sources()
+        Hardware("unit", build("bank", memory="ram")[0]).sources()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
-from knotsmith.circuit.rams import writes
 from knotsmith.core.ports import PortOptions
 from knotsmith.hardware import Hardware
 
@@ -29,7 +28,8 @@ def drive(simulator, tmp_path, monkeypatch):
 
     def run(hardware, packets, writes=()):
         source = tmp_path / ("unit.v" if simulator == "icarus" else "unit.vhd")
-        source.write_text(hardware.sources()[source.name])
+        for name, text in hardware.sources().items():
+            (tmp_path / name).write_text(text)
         (tmp_path / "job.json").write_text(json.dumps({"packets": packets, "writes": writes}))
         runner, options = (
             get_runner(simulator),
@@ -99,10 +99,10 @@ def test_a_row_that_is_cut_short_spoils_only_itself(build, drive):
 
 
 def test_the_write_port_loads_other_curves_into_every_lane(build, drive):
-    made, _ = build("bank", writable=True)
-    later, model = build("bank", slopes=np.array([-1, 2, -3, 3, 1]), offsets=np.array([6, 0, 3, 1, 7]), writable=True)
+    made, _ = build("bank", memory="ram")
+    later, model = build("bank", slopes=np.array([-1, 2, -3, 3, 1]), offsets=np.array([6, 0, 3, 1, 7]), memory="ram")
     x = codes_of(made, 20, np.random.default_rng(0))
     hardware = Hardware("unit", made, stages=2, ports=PortOptions(interface="axis", lanes=2, serial=True))
-    beyond = (13, 31)  # past the five words of a RAM, where a write does nothing
-    seen = drive(hardware, [{"data": as_bytes(x, "<i1"), "user": None}], [*writes(later), beyond])
+    (words,) = (node.words[:5].tolist() for node in later.nodes if node.memory == "ram")
+    seen = drive(hardware, [{"data": as_bytes(x, "<i1"), "user": None}], list(enumerate(words)))
     assert seen["packets"] == [as_bytes(model(np.c_[x, np.arange(20) % 5]), "<i2")] * 2

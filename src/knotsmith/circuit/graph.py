@@ -65,13 +65,6 @@ class Block(NamedTuple):
     title: str
 
 
-class Writable(NamedTuple):
-    """How the write port reaches a table: word `a` is at address `base + a`, from bit `low` of the data up."""
-
-    base: int
-    low: int
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     """One value of the graph. `name` is a hint for printers, and `note` a comment."""
@@ -87,7 +80,6 @@ class Node:
     name: str = ""
     note: str = ""
     block: Block | None = None
-    writable: Writable | None = None  # for a table that `rams.ram` made
     memory: str = ""  # for a table that is kept in a memory: "rom", or "ram" if it has a write port
 
     def __post_init__(self) -> None:

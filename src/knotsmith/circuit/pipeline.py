@@ -9,14 +9,13 @@ import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op, register
-from knotsmith.circuit.timing import Step, steps
+from knotsmith.circuit.timing import MEMORY_NS, Step, steps
 from knotsmith.circuit.wiring import WIRING, Wiring
 from knotsmith.core.errors import require_integer
 
 MAX_STAGES = 256
 MIN_BLOCK_RAM_WORDS = 64
 
-_RAM_NS = 1.0  # from an address to a block RAM's own register
 _MAX_SOLVED = 8000  # pieces of logic; past this the linear program takes minutes, and logic goes as early as it can
 _SLACK = 1.02  # far below the delay model's own error, and often worth many flip-flops
 
@@ -24,16 +23,22 @@ _SLACK = 1.02  # far below the delay model's own error, and often worth many fli
 def pipeline(circuit: Circuit, stages: int, *, block_ram: bool = False) -> Circuit:
     """The same function with a latency of exactly `stages` clocks, and registers on its outputs.
 
-    With `block_ram` a register follows each large table directly, as block RAM needs, if the stages allow it. Where
-    that takes every stage, the logic after the last table drives the outputs.
+    If the stages allow it, a register directly follows each memory, and with `block_ram` each large table, as block RAM
+    needs. Where that takes every stage, the logic after the last of them drives the outputs.
     """
     stages = require_integer("stages", stages, 0, MAX_STAGES)
     circuit = circuit.without_registers()
     if not stages:
         return circuit
-    plan = _Plan(circuit, block_ram)
-    if plan.last(math.inf) > stages:
-        plan = _Plan(circuit, False)
+    large = [
+        node
+        for node in circuit.nodes
+        if block_ram and node.words is not None and len(node.words) >= MIN_BLOCK_RAM_WORDS
+    ]
+    memories = sorted((node for node in circuit.nodes if node.memory), key=lambda node: node.args[0].high)
+    # The most that the stages allow: all of them, the memories alone, or only the deepest memories.
+    choices = [{*large, *memories}] * bool(large) + [{*memories[start:]} for start in range(len(memories) + 1)]
+    plan = next(plan for plan in (_Plan(circuit, rams) for rams in choices) if plan.last(math.inf) <= stages)
     last = max(plan.last(math.inf), stages - 1)
     short, long = 0.0, sum(step.alone + step.ripple + max([0, *step.after.values()]) for step in plan.steps.values())
     while long - short > 0.01:
@@ -47,12 +52,12 @@ def pipeline(circuit: Circuit, stages: int, *, block_ram: bool = False) -> Circu
 class _Plan:
     """A stage is numbered by the registers before it, from 0."""
 
-    def __init__(self, circuit: Circuit, block_ram: bool) -> None:
+    def __init__(self, circuit: Circuit, rams: set[Node]) -> None:
         self.circuit, self.wiring = circuit, Wiring(circuit)
         self.steps = steps(self.wiring)
-        self.rams = {n for n in self.steps if block_ram and n.words is not None and len(n.words) >= MIN_BLOCK_RAM_WORDS}
+        self.rams = rams  # the tables that a register follows directly
         for node in self.rams:
-            self.steps[node] = Step(_RAM_NS, dict.fromkeys(self.steps[node].after, _RAM_NS), 0)
+            self.steps[node] = Step(MEMORY_NS, dict.fromkeys(self.steps[node].after, MEMORY_NS), 0)
         self.sources: dict[Node, dict[Node, None]] = {}  # the logic that a node reads, through any wiring
         for node in circuit.nodes:
             behind = (self.sources[arg] if arg.op in WIRING else [arg] for arg in node.args)

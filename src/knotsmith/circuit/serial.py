@@ -9,7 +9,7 @@ import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import trace
-from knotsmith.circuit.graph import Node, Op, Writable
+from knotsmith.circuit.graph import Node, Op
 from knotsmith.core.format import MAX_BITS, Format
 
 _ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
@@ -25,10 +25,8 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
     position = {node: index for index, node in enumerate(circuit.nodes)}
 
     def entry(node: Node) -> dict[str, Any]:
-        fields: dict[str, Any] = {"op": node.op.value, "args": [position[arg] for arg in node.args]}
-        fields["range"] = [node.low, node.high]
+        fields = {"op": node.op.value, "args": [position[arg] for arg in node.args], "range": [node.low, node.high]}
         fields |= {key: getattr(node, key) for key, default in _OPTIONAL.items() if getattr(node, key) != default}
-        fields |= {"writable": node.writable} if node.writable else {}
         return fields if node.words is None else fields | {"words": node.words.tolist()}
 
     return {
@@ -72,7 +70,6 @@ def _node(entry: Mapping[str, Any], earlier: Mapping[int, Node]) -> Node:
     if any(type(options[key]) is not type(_OPTIONAL[key]) for key in options) or {*map(type, numbers)} != {int}:
         raise TypeError("a node of the circuit has a field of the wrong type")
     words = np.array(entry["words"], dtype=np.int64) if "words" in entry else None
-    options["writable"] = msgspec.convert(entry.get("writable"), Writable | None)
     return Node(Op(entry["op"]), tuple(earlier[index] for index in entry["args"]), low, high, words=words, **options)
 
 
@@ -81,7 +78,7 @@ def _is_sound(node: Node) -> bool:
     op, args = node.op, node.args
     if len(args) != _ARITY[op] or node.low > node.high or abs(node.amount) > _MAX_SHIFT:
         return False
-    if node.writable and (op is not Op.TABLE or min(node.writable) < 0 or node.writable.base % (1 << args[0].width)):
+    if node.memory and not (op is Op.TABLE and node.memory in ("rom", "ram") and node.low == 0):
         return False
     if op is Op.TABLE:
         return node.words is not None and not args[0].is_signed and len(node.words) == 1 << args[0].width

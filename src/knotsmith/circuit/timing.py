@@ -21,6 +21,8 @@ _PRODUCT = 1.0  # each level of a multiplier's tree
 _SPREAD = 0.15  # the share by which routes lengthen, for each doubling of a circuit past _COMPACT bits of logic
 _COMPACT = 512
 
+MEMORY_NS = 1.0  # from an address to a block RAM's own register
+
 _CHAINS = frozenset({Op.ADD, Op.SUBTRACT, Op.ADD_IF, Op.MULTIPLY})
 
 
@@ -56,6 +58,8 @@ def _lag(node: Node, index: int, operands: list[list[Bit]]) -> float:
     width = len(operands[index])
     if node.op in (Op.SELECT, Op.ADD_IF) and index == 0:
         return _CHOICE + _FANOUT * math.log2(node.width)
+    if node.memory:
+        return MEMORY_NS
     if node.words is not None:
         # A table with few changes is as shallow as a smaller one.
         bits = min(width, math.log2(np.count_nonzero(np.diff(node.words)) + 1) + 2)

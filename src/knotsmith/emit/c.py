@@ -1,7 +1,7 @@
 """The circuit as C99 with no undefined behaviour, whatever the width of `int`."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from knotsmith.circuit.graph import Node, Op, width_of
 from knotsmith.core.arrays import Ints
 from knotsmith.core.comments import comment
 from knotsmith.core.format import Format
+from knotsmith.emit.memory_blocks import memory_blocks
 from knotsmith.emit.netlist import INFIX, Netlist, indented, words_of
 from knotsmith.emit.ports import describe
 from knotsmith.emit.templates import render
@@ -18,7 +19,15 @@ from knotsmith.emit.templates import render
 
 def c_files(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str, str]:
     """NAME.c and NAME.h. Registers are left out: a pipelined circuit gives the same C."""
-    return c_unit(circuit, name, header, "\n".join(c_function(circuit, f"{name}_core")))
+    circuit = circuit.without_registers() if circuit.stages else circuit
+    rams = {block.table: block.name for block in memory_blocks(circuit, name) if block.is_writable}
+    code, declarations = [], []
+    for table, array in rams.items():
+        declared = f"{storage_type(0, table.high)} {array}[{table.args[0].high + 1}]"
+        declarations.append(f"// The RAM, to which you may write new words.\nextern {declared};")
+        code += [f"{declared} = {{", *list(c_array(array, _reachable(table)))[1:], ""]
+    code += c_function(circuit, f"{name}_core", rams)
+    return c_unit(circuit, name, header, "\n".join(code), "\n".join(declarations))
 
 
 def c_unit(circuit: Circuit, name: str, header: Sequence[str], code: str, declarations: str = "") -> dict[str, str]:
@@ -99,11 +108,11 @@ def saturated(text: str, low: int, high: int, kind: str) -> str:
     return "".join(f"{text} {test} {end} ? {end} : " for test, end in sides) + text
 
 
-def c_function(circuit: Circuit, name: str) -> Iterator[str]:
-    """One static function, with its tables inside it."""
-    circuit = circuit.without_registers()
+def c_function(circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = None) -> Iterator[str]:
+    """One static function, with its tables inside it, except those that are the `arrays` of these names."""
+    circuit = circuit.without_registers() if circuit.stages else circuit
     x_type, y_type, scalar = code_type(circuit.data_formats), code_type(circuit.output_formats), is_scalar(circuit)
-    body, select_type = _Body(circuit, name), code_type(circuit.input_formats[-1:])
+    body, select_type = _Body(circuit, name, arrays or {}), code_type(circuit.input_formats[-1:])
     for index, node in enumerate(circuit.inputs):
         is_select = body.net.sources[node][0] == "select"
         code = "select" if is_select else "x" if scalar else f"x[{index}]"
@@ -131,8 +140,8 @@ class _Term(NamedTuple):
 
 
 class _Body:
-    def __init__(self, circuit: Circuit, name: str) -> None:
-        self.net = Netlist(circuit, name)
+    def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str]) -> None:
+        self.net, self.arrays = Netlist(circuit, name), arrays
         self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
         self.terms: dict[Node, _Term] = {}
         self.tables: list[str] = []
@@ -160,6 +169,8 @@ class _Body:
         """The node's value, computed in `bits` bits unless it needs more, and the bits it was computed in."""
         if node.op is Op.CONSTANT:
             return str(node.low), 0
+        if node in self.arrays:
+            return f"{self.arrays[node]}[{terms[0].text}]", 0
         if node.op is Op.TABLE:
             table = self.net.fresh(f"{self.names[node]}_table")
             self.tables += c_array(table, _reachable(node))

@@ -5,7 +5,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.rams import write_port
 from knotsmith.core.format import Format
 
 
@@ -63,12 +62,12 @@ def ports_of(circuit: Circuit, lanes: int = 1) -> list[Port]:
 
 def write_ports(circuit: Circuit) -> list[Port]:
     """Every lane takes the same writes."""
-    if not (port := write_port(circuit)):
+    if not (ram := next((node for node in circuit.nodes if node.memory == "ram"), None)):
         return []
     return [
         Port("write_enable", True, "a word is written at this edge, even in a stall or a reset"),
-        Port("write_address", True, "which word", port.address_bits),
-        Port("write_data", True, "its new value", port.data_bits),
+        Port("write_address", True, f"which word, 0 to {ram.args[0].high}", ram.args[0].width),
+        Port("write_data", True, "its new value", ram.width),
     ]
 
 

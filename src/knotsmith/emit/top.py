@@ -9,6 +9,8 @@ from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError
 from knotsmith.core.names import check_identifier
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
+from knotsmith.emit.memories import hex_file
+from knotsmith.emit.memory_blocks import MemoryBlock, memory_blocks
 from knotsmith.emit.ports import Port, entity, module_head, offsets, ports_of, write_ports
 from knotsmith.emit.stream import Stream
 from knotsmith.emit.templates import render
@@ -52,24 +54,35 @@ class Top:
         text += f", stepping through {self.circuit.channels:,} curves" * stream.counts_channels
         return f"{text}, at latency {stream.latency}."
 
-    def verilog(self, header: Sequence[str] = ()) -> str:
-        if not self.is_wrapped:
-            return verilog(self.circuit, self.name, header)
-        # The wrapper goes first, since lint wants the first module to have the file's name.
-        lines = [*(comment("//", line) for line in header), *module_head(self.name, self.ports), self._body("v")]
-        core = verilog(self.circuit, f"{self.name}_core", ["The circuit itself."])
-        return "\n".join(
-            [*lines, "/* verilator lint_off DECLFILENAME */", core + "/* verilator lint_on DECLFILENAME */\n"]
-        )
+    @cached_property
+    def blocks(self) -> list[MemoryBlock]:
+        return memory_blocks(self.circuit, self.name)
+
+    def verilog(self, header: Sequence[str] = (), *, black_boxes: bool = False) -> str:
+        """`black_boxes` leaves the memories empty, for counting the logic beside them."""
+        inner = [block.source("v", black_box=black_boxes) for block in self.blocks]
+        if self.is_wrapped:
+            lines = [*(comment("//", line) for line in header), *module_head(self.name, self.ports), self._body("v")]
+            outer = "\n".join(lines)
+            inner.insert(0, verilog(self.circuit, f"{self.name}_core", ["The circuit itself."], self.blocks))
+        else:
+            outer = verilog(self.circuit, self.name, header, self.blocks)
+        # Lint wants each module to have its file's name.
+        off, on = (f"/* verilator lint_{state} DECLFILENAME */\n" for state in ("off", "on"))
+        return "\n".join([outer, off, *inner, on] if inner else [outer])
 
     def vhdl(self, header: Sequence[str] = ()) -> str:
-        if not self.is_wrapped:
-            return vhdl(self.circuit, self.name, header)
-        # Here the core goes first, since an entity is analysed before its use.
-        core = vhdl(
-            self.circuit, f"{self.name}_core", [*header, f"First the circuit itself, then {self.name} around it."]
-        )
-        return "\n".join([core, *entity(self.name, self.ports), "", self._body("vhd")])
+        """The outermost entity comes last, since each is analysed before its use."""
+        core = f"{self.name}_core" if self.is_wrapped else self.name
+        if not (self.blocks or self.is_wrapped):
+            return vhdl(self.circuit, core, header)
+        opening = "".join(f"{comment('--', line)}\n" for line in [*header, f"{self.name} is the last entity here."])
+        parts = [opening, *(block.source("vhd") for block in self.blocks), vhdl(self.circuit, core, (), self.blocks)]
+        return "\n".join(parts + ([*entity(self.name, self.ports), "", self._body("vhd")] if self.is_wrapped else []))
+
+    def memory_files(self) -> dict[str, str]:
+        """What the HDL reads to fill its memories."""
+        return {f"{block.name}.hex": hex_file(block.table, block.table.width) for block in self.blocks}
 
     def _body(self, language: str) -> str:
         circuit, stream = self.circuit, self.stream

@@ -5,34 +5,34 @@ from itertools import groupby
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.rams import write_port
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
+from knotsmith.emit.memory_blocks import MemoryBlock
 from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, wrapped
 from knotsmith.emit.ports import module_head, offsets, ports_of
-from knotsmith.emit.verilog_table import literal, lookup, written
+from knotsmith.emit.verilog_table import literal, lookup
 
 
-def verilog(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
-    """`header` becomes the opening comment."""
+def verilog(circuit: Circuit, name: str, header: Sequence[str] = (), blocks: Sequence[MemoryBlock] = ()) -> str:
+    """`header` becomes the opening comment. `blocks` are the memories, whose modules are printed elsewhere."""
     lines = [
         *(comment("//", line) for line in header),
         *module_head(name, ports_of(circuit)),
-        *indented(_Module(circuit, name).lines()),
+        *indented(_Module(circuit, name, blocks).lines()),
         "endmodule",
     ]
     return "\n".join(lines) + "\n"
 
 
 class _Module:
-    def __init__(self, circuit: Circuit, name: str) -> None:
+    def __init__(self, circuit: Circuit, name: str, blocks: Sequence[MemoryBlock]) -> None:
         self.circuit, self.net = circuit, Netlist(circuit, name)
         self.read: set[tuple[Node | None, int]] = set()
-        self.write_port = write_port(circuit)
+        self.blocks = {node: block for block in blocks for node in (block.table, block.output)}
         self.registered = {node.args[0] for node in circuit.nodes if node.op is Op.REGISTER}
         self.tables: dict[tuple[Bit, ...], list[Node]] = {}
         for node in self.net.signals:
-            if node.op is Op.TABLE and not node.writable:
+            if node.op is Op.TABLE and node not in self.blocks:
                 self.tables.setdefault(tuple(self.net.wiring.operands(node)[0]), []).append(node)
 
     def lines(self) -> Iterator[str]:
@@ -47,7 +47,7 @@ class _Module:
             for node, previous in zip(nodes, [None, *nodes], strict=False):
                 yield from net.heading("//", node, previous)
                 yield from self.statement(node)
-            if registers := [node for node in nodes if node.op is Op.REGISTER]:
+            if registers := [node for node in nodes if node.op is Op.REGISTER and node not in self.blocks]:
                 yield "always @(posedge clk) if (en) begin"
                 yield from (f"  {net.names[node]} <= {self.expression(node)};" for node in registers)
                 yield "end"
@@ -69,26 +69,26 @@ class _Module:
         return first + f"  {comment('//', node.note)}" * bool(node.note) + newline + rest
 
     def statement(self, node: Node) -> Iterator[str]:
-        if node.op is Op.REGISTER:
+        if block := self.blocks.get(node):
+            yield from self.instance(block) if node is block.output else ()
+        elif node.op is Op.REGISTER:
             yield self.declare("reg", node)
         elif node.op is not Op.TABLE:
             yield self.declare("wire", node, f" = {self.expression(node)}")
-        elif node.writable:
-            ram, address_text = (
-                self.net.fresh(f"{self.net.names[node]}_ram"),
-                self.text(self.net.wiring.operands(node)[0]),
-            )
-            yield from (
-                "",
-                *written(ram, node, self.write_port),
-                self.declare("wire", node, f" = {ram}[{address_text}]"),
-                "",
-            )
         elif group := self.tables.pop(tuple(address := self.net.wiring.operands(node)[0]), None):
             names = [self.net.names[table] for table in group]
             yield from ("", *(self.declare("wire", table) for table in group))
             function, flat = self.net.fresh(f"{names[0]}_table"), node in self.registered
             yield from (*lookup(function, self.text(address), group, names, flat=flat), "")
+
+    def instance(self, block: MemoryBlock) -> Iterator[str]:
+        address, data = self.text(self.net.wiring.operands(block.table)[0]), self.net.names[block.output]
+        if block.is_registered:
+            self.read.update((block.table, place) for place in range(block.table.width))
+        label = self.net.fresh(f"{self.net.names[block.table]}_memory")
+        yield from ("", self.declare("wire", block.output), f"{block.name} {label} (")
+        yield from (f"  .{port}({port})," for port in block.controls)
+        yield from (f"  .address({address}),", f"  .data({data})", ");", "")
 
     def expression(self, node: Node) -> str:
         operands = self.net.wiring.operands(node)

@@ -1,4 +1,4 @@
-"""Tables in Verilog: those that share an address as one look-up, and a writable one as an array."""
+"""Tables that share an address, as one Verilog look-up."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from knotsmith.circuit.graph import Node
-from knotsmith.circuit.rams import WritePort, depth
 from knotsmith.core.arrays import Ints
 from knotsmith.emit.netlist import indented, spans, words_of
 
@@ -48,25 +47,6 @@ def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]
 
     yield f"function [{width - 1}:0] {name}(input [{bits - 1}:0] entry);"
     yield from (*indented(case(rows, bits)), "endfunction", f"assign {_joined(wires)} = {name}({address});")
-
-
-def written(name: str, table: Node, port: WritePort | None) -> Iterator[str]:
-    """An array and its writes. An ASIC ignores its first words, and loads them through the port."""
-    assert port
-    assert table.writable
-    (base, low), bits = table.writable, table.args[0].width
-    tests = ["write_enable"]
-    if bits < port.address_bits:
-        tests.append(
-            f"write_address[{port.address_bits - 1}:{bits}] == {literal(base >> bits, port.address_bits - bits)}"
-        )
-    if depth(table) < 1 << bits:
-        tests.append(f"write_address[{bits - 1}:0] < {literal(depth(table), bits)}")
-    yield f"reg [{table.width - 1}:0] {name} [0:{depth(table) - 1}];"
-    words = words_of(table)[: depth(table)].tolist()
-    yield from (f"initial {name}[{entry}] = {literal(word, table.width)};" for entry, word in enumerate(words))
-    yield f"always @(posedge clk) if ({' && '.join(tests)})"
-    yield f"  {name}[write_address[{bits - 1}:0]] <= write_data[{low + table.width - 1}:{low}];"
 
 
 def _joined(parts: Sequence[str]) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.rams import depth
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
+from knotsmith.emit.memory_blocks import MemoryBlock
 from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, spans, words_of, wrapped
 from knotsmith.emit.ports import entity, offsets, ports_of, vhdl_name
 
@@ -15,9 +15,9 @@ _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
 _INTEGER_BITS = 30  # VHDL promises 31, but GHDL 2.0 refuses literals close to that limit
 
 
-def vhdl(circuit: Circuit, name: str, header: Sequence[str] = ()) -> str:
-    """`header` becomes the opening comment."""
-    architecture = _Architecture(circuit, name)
+def vhdl(circuit: Circuit, name: str, header: Sequence[str] = (), blocks: Sequence[MemoryBlock] = ()) -> str:
+    """`header` becomes the opening comment. `blocks` are the memories, whose entities are printed elsewhere."""
+    architecture = _Architecture(circuit, name, blocks)
     lines = [
         *(comment("--", line) for line in header),
         *entity(name, ports_of(circuit)),
@@ -41,17 +41,18 @@ def _cast(text: str, have: str, want: str) -> str:
 class _Architecture:
     """Logic goes in variables, which a simulator computes once for each input instead of once for each glitch."""
 
-    def __init__(self, circuit: Circuit, name: str) -> None:
+    def __init__(self, circuit: Circuit, name: str, blocks: Sequence[MemoryBlock]) -> None:
         self.circuit, self.net = circuit, Netlist(circuit, name)
-        self.registers = [node for node in self.net.signals if node.op is Op.REGISTER]
-        self.roms = {
-            node: self.net.fresh(f"{self.net.names[node]}_table") for node in self.net.signals if node.op is Op.TABLE
-        }
+        signals, outputs = self.net.signals, [block.output for block in blocks]
+        self.registers = [node for node in signals if node.op is Op.REGISTER and node not in outputs]
+        self.held = dict.fromkeys([*self.registers, *outputs])  # in signals, where processes can share them
+        tables = (node for node in signals if node.op is Op.TABLE and not node.memory)
+        self.roms = {node: self.net.fresh(f"{self.net.names[node]}_table") for node in tables}
+        self.addresses = {block: self.net.fresh(f"{self.net.names[block.table]}_address") for block in blocks}
 
     def declarations(self) -> Iterator[str]:
         for node, rom in self.roms.items():
             words, kind, narrow = words_of(node), self.net.fresh(f"{rom}_type"), node.width <= _INTEGER_BITS
-            words = words[: depth(node)] if node.writable else words
             element = f"integer range {node.low} to {node.high}" if narrow else f"bit_vector({node.width - 1} downto 0)"
             entries = (
                 f"{span.start}{f'~to~{span[-1]}' * (len(span) > 1)}~=>~"
@@ -59,19 +60,23 @@ class _Architecture:
                 for span in spans(words[:, None])
                 for word in [int(words[span.start])]
             )
-            yield from (
-                f"type {kind} is array (0 to {len(words) - 1}) of {element};",
-                f"{'signal' if node.writable else 'constant'} {rom} : {kind} := (",
-            )
+            yield from (f"type {kind} is array (0 to {len(words) - 1}) of {element};", f"constant {rom} : {kind} := (")
             yield from (f"  {line.replace('~', ' ')}" for line in textwrap.wrap(", ".join(entries), 110))
             yield ");"
-        yield from (f"signal {self.declared(node)} := (others => '0');" for node in self.registers)
+        yield from (f"signal {self.declared(node)} := (others => '0');" for node in self.held)
+        for block, address in self.addresses.items():
+            yield f"signal {address} : unsigned({block.table.args[0].width - 1} downto 0) := (others => '0');"
         if self.circuit.stages:
             yield f"signal valid_q : std_logic_vector({self.circuit.stages - 1} downto 0);"
 
     def statements(self) -> Iterator[str]:
         circuit = self.circuit
-        yield from self.writes()
+        for block, address in self.addresses.items():
+            (bits,) = self.net.wiring.operands(block.table)
+            yield from self.driving([f"{address} <= {self.value(bits, False)};"], bits)
+            yield f"{self.net.fresh(f'{self.net.names[block.table]}_memory')} : entity work.{block.name} port map ("
+            yield from (f"  {port} => {port}," for port in block.controls)
+            yield from (f"  address => {address},", f"  data => {self.net.names[block.output]}", ");", "")
         if last := circuit.stages:
             variables, steps = self.logic(self.registers)
             shifted = f"valid_q({last - 2} downto 0) & x_valid" if last > 1 else "(0 => x_valid)"
@@ -84,34 +89,18 @@ class _Architecture:
             bits = self.net.wiring.bits(node, stop - start)
             part = f"({stop - 1} downto {start})" if len(circuit.outputs) > 1 else ""
             drives.append(f"y{part} <= std_logic_vector({self.value(bits, node.is_signed)});")
-            read += [bit.signal for bit in bits if bit.signal and bit.signal.op is not Op.REGISTER]
-        variables, steps = self.logic(read)
+            read += bits
+        yield from self.driving(drives, read)
+
+    def driving(self, drives: Sequence[str], read: Sequence[Bit]) -> Iterator[str]:
+        """Assignments that take no clock, with the logic for the bits that they read."""
+        variables, steps = self.logic([bit.signal for bit in read if bit.signal and bit.signal not in self.held])
         if steps:
-            watched = ["x", *["sel"] * bool(circuit.channels), *(self.net.names[node] for node in self.registers)]
-            watched += [rom for node, rom in self.roms.items() if node.writable]
+            watched = ["x", *["sel"] * bool(self.circuit.channels), *(self.net.names[node] for node in self.held)]
             yield f"process ({', '.join(watched)})"
             yield from (*indented(variables), "begin", *indented([*steps, *drives]), "end process;")
         else:
             yield from drives
-
-    def writes(self) -> Iterator[str]:
-        for node, rom in self.roms.items():
-            if node.writable:
-                (base, low), address = node.writable, "to_integer(unsigned(write_address))"
-                data = f"write_data({low + node.width - 1} downto {low})"
-                word = (
-                    f"to_bitvector({data})"
-                    if node.width > _INTEGER_BITS
-                    else f"to_integer({_kind(node.is_signed)}({data}))"
-                )
-                within = f"{address} >= {base} and " * bool(base) + f"{address} < {base + depth(node)}"
-                entry = f"to_integer(unsigned(write_address({node.args[0].width - 1} downto 0)))"
-                yield from (
-                    "process (clk) begin",
-                    "  if rising_edge(clk) and write_enable = '1' then",
-                    f"    if {within} then",
-                )
-                yield from (f"      {rom}({entry}) <= {word};", "    end if;", "  end if;", "end process;", "")
 
     def logic(self, roots: Sequence[Node]) -> tuple[list[str], list[str]]:
         """The variables and statements that compute `roots` from the ports and the registers."""
@@ -119,7 +108,7 @@ class _Architecture:
         for node in reversed(self.net.signals):
             if node in needed:
                 read = {bit.signal for part in self.net.operands(node) for bits in part for bit in bits}
-                needed |= {signal for signal in read if signal and signal.op is not Op.REGISTER}
+                needed |= {signal for signal in read if signal and signal not in self.held}
         nodes = [node for node in self.net.signals if node in needed and self.net.names[node] != "x"]
         steps, stage = [], -1
         for node, previous in zip(nodes, [None, *nodes], strict=False):

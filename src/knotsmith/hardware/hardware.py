@@ -52,10 +52,14 @@ class Hardware:
         return Top(self.name, self.pipelined, self.ports.ports)
 
     def sources(self) -> dict[str, str]:
-        """NAME.v, NAME.vhd, NAME.c and NAME.h."""
+        """NAME.v, NAME.vhd, NAME.c and NAME.h, and the .hex file that fills each memory."""
         name, header = self.name, [*self.header, *filter(None, [self.top.summary()])]
         hdl = {f"{name}.v": self.top.verilog(header), f"{name}.vhd": self.top.vhdl(header)}
-        return hdl | (self.c_files() if self.c_files else c_files(self.circuit, name, self.header))
+        return (
+            hdl
+            | self.top.memory_files()
+            | (self.c_files() if self.c_files else c_files(self.circuit, name, self.header))
+        )
 
     def files(self) -> dict[str, str]:
         """The sources, and the test benches with their vectors."""

@@ -25,6 +25,22 @@ def scratch(files: Mapping[str, str]) -> Iterator[Path]:
         yield Path(name)
 
 
+@contextmanager
+def deep_stacks() -> Iterator[None]:
+    """Programs started in the block get all the stack that is allowed. GHDL builds a memory's first words on it."""
+    if sys.platform != "linux":
+        yield
+        return
+    import resource
+
+    usual, most = resource.getrlimit(resource.RLIMIT_STACK)
+    resource.setrlimit(resource.RLIMIT_STACK, (most, most))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_STACK, (usual, most))
+
+
 def attempt(command: Sequence[str], folder: Path) -> tuple[bool, str]:
     """Whether a command succeeded, and all that it printed."""
     try:

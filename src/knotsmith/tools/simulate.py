@@ -11,7 +11,7 @@ from knotsmith.core.progress import progress
 from knotsmith.emit.benches import benches
 from knotsmith.emit.top import Top
 from knotsmith.emit.vectors import every_code, sample_codes, vectors
-from knotsmith.tools.programs import attempt, failure, find, run, scratch
+from knotsmith.tools.programs import attempt, deep_stacks, failure, find, run, scratch
 
 MAX_EXHAUSTIVE_BITS = 24
 
@@ -114,7 +114,7 @@ def verify(
         raise InputError("There are no inputs to verify on. Give at least one row of codes.")
     starts = range(0, len(codes) if programs else 0, _BATCH)
     texts = {**sources, **benches(top)}
-    with scratch(texts) as folder, progress("Simulating", len(programs) * (1 + len(starts))) as advance:
+    with scratch(texts) as folder, deep_stacks(), progress("Simulating", len(programs) * (1 + len(starts))) as advance:
         commands = {}
         for simulator, path in programs.items():
             commands[simulator] = SIMULATORS[simulator][1](path, name, folder)
