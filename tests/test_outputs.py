@@ -95,6 +95,12 @@ def test_the_same_work_may_be_repeated_and_other_work_needs_force(command, first
     assert command(*second, "--out", "build", "--force").status == 0
 
 
+def test_a_taken_name_is_refused_before_the_checks_are_run(command, monkeypatch):
+    unit().write("build")
+    monkeypatch.delattr("knotsmith.hardware.Hardware.synthesize")
+    assert "different result" in command("compile", "tanh", *SMALL, "--stages", 1, "--synthesize").error
+
+
 @pytest.mark.parametrize("suffix", ["c", "json", "csv", "svg", "png", "html"])
 def test_a_lone_file_may_be_repeated_and_an_edit_is_kept(command, suffix):
     words, path = ["fit", "tanh", *FIT, "--out", f"s.{suffix}"], Path(f"s.{suffix}")

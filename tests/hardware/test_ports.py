@@ -60,6 +60,13 @@ def test_every_kind_of_port_is_clean_and_passes_its_benches(build, tmp_path, kin
         assert subprocess.run(line.split(), cwd=tmp_path, capture_output=True, text=True).stderr == ""
 
 
+@pytest.mark.needs("iverilog", "ghdl")
+@pytest.mark.parametrize("name", ["row", "core", "lanes", "result", "inputs"])
+def test_a_name_that_the_wrapper_or_its_bench_also_uses_still_works(build, name):
+    hardware = Hardware(name, build("network")[0], stages=1, ports=PortOptions(**SERIAL))
+    assert hardware.verify([[1, 2, 1, 4, 5]], simulators=["icarus", "ghdl"])
+
+
 @pytest.mark.needs("verilator", "g++", "make")
 def test_verilator_runs_the_stream_bench(build):
     hardware = Hardware("unit", build("bank")[0], stages=2, ports=PortOptions(lanes=2, **SERIAL))

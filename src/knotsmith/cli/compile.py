@@ -104,6 +104,8 @@ def compile(
         write = partial(design.write)
     else:
         raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
+    if verify or synthesize:
+        design.require_room(out, overwrite=force)
     verification = design.verify() if verify else None
     synthesis = design.synthesize() if synthesize else None
     write(out, overwrite=force, verification=verification, synthesis=synthesis)

@@ -92,6 +92,16 @@ def write_folder(
     return folder
 
 
+def require_room(folder: StrPath, files: Files, *, owner: str, overwrite: bool) -> None:
+    """Refuse at once what `write_folder` would refuse later for these files, which are part of a result."""
+    folder = Path(folder)
+    require_unused(folder, files, overwrite=True)
+    if not overwrite:
+        _require_same_result(
+            folder, {name: _as_bytes(text) for name, text in files.items()}, _read_manifest(folder), owner
+        )
+
+
 def require_unused(folder: StrPath, names: Collection[str], *, overwrite: bool) -> None:
     """Refuse a folder before long work, and not after it. The result is not known yet, so any file is in the way."""
     _require_writable(Path(folder))

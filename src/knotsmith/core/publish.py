@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-_STAGING = ".knotsmith-"  # mkdtemp adds eight characters
+_STAGING = ".knotsmith-staging-"
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -30,7 +30,7 @@ def publish(folder: Path, files: Mapping[str, bytes], stale: Iterable[str] = ())
     """Stage everything first: only renames, which need no space, touch the visible files. Call it inside `claimed`."""
     try:
         with _uninterrupted():
-            for abandoned in folder.glob(_STAGING + "?" * 8):  # by a writer that was killed
+            for abandoned in folder.glob(f"{_STAGING}*"):  # by a writer that was killed
                 shutil.rmtree(abandoned, ignore_errors=True)
             with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
                 staged = {name: Path(staging, str(number)) for number, name in enumerate(files)}

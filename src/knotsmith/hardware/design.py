@@ -9,7 +9,7 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from knotsmith.core.errors import InputError
-from knotsmith.core.files import StrPath, write_folder
+from knotsmith.core.files import StrPath, require_room, write_folder
 from knotsmith.hardware.hardware import Hardware
 from knotsmith.tools import Synthesis, Verification
 
@@ -64,7 +64,15 @@ class HardwareDesign(ABC):
         name = self.hardware.name
         files = self.files() | {REPORT: self.page(command, verification, synthesis)}
         second_names = {file: f"{name}.{file}" for file in (SAVED, REPORT)}
-        return write_folder(folder, files, owner=f"design {name}", overwrite=overwrite, second_names=second_names)
+        return write_folder(folder, files, owner=self._owner, overwrite=overwrite, second_names=second_names)
+
+    def require_room(self, folder: StrPath, *, overwrite: bool = False) -> None:
+        """Refuse a folder whose sources are in the way before minutes of checks, and not after them."""
+        require_room(folder, self.sources(), owner=self._owner, overwrite=overwrite)
+
+    @property
+    def _owner(self) -> str:
+        return f"design {self.hardware.name}"
 
     def report_in(self, folder: StrPath) -> Path:
         """Where `write` has put the report."""
