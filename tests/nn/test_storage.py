@@ -101,14 +101,16 @@ def test_another_model_is_refused_and_left_as_it_was(tuned, path, change, messag
     assert torch.equal(other(X), before)
 
 
-def test_only_an_earlier_save_is_replaced_and_a_pickle_is_never_opened(tuned, path):
+def test_a_file_is_replaced_only_when_asked_and_a_pickle_is_never_opened(tuned, path):
     torch.save(tuned.state_dict(), path)
     with pytest.raises(ks.InputError, match="pickle"):
         ks.nn.load(original(), path)
-    with pytest.raises(ks.InputError, match="did not write it"):
+    with pytest.raises(ks.InputError, match="exists already"):
         ks.nn.save(tuned, path)
     ks.nn.save(tuned, path, overwrite=True)
-    ks.nn.save(train(tuned), path)
+    with pytest.raises(ks.InputError, match="exists already"):
+        ks.nn.save(train(tuned), path)
+    ks.nn.save(tuned, path, overwrite=True)
     assert torch.equal(ks.nn.load(original(), path)(X), tuned(X))
     assert list(path.parent.iterdir()) == [path]
     path.write_bytes(path.read_bytes()[:-9])

@@ -19,7 +19,7 @@ from pathlib import Path
 import msgspec
 
 from knotsmith.core.errors import InputError
-from knotsmith.core.publish import claimed, publish
+from knotsmith.core.publish import Writer, claimed, publish
 
 StrPath = str | os.PathLike[str]
 Files = Mapping[str, str | bytes]  # contents, by name within a folder; a name may start with subfolders
@@ -58,6 +58,15 @@ def write_file(path: StrPath, content: str | bytes, *, overwrite: bool = False) 
         if not overwrite and _differs(path, data):
             raise InputError(f"{path} exists, and holds something else. {_WAY_OUT}")
         publish(real.parent, {real.name: data})
+    return path
+
+
+def write_large_file(path: StrPath, writer: Writer, *, overwrite: bool = False) -> Path:
+    """As `write_file`, for content that is not known until it is written. Any existing file is then in the way."""
+    path, real = Path(path), Path(os.path.realpath(path))
+    require_unused(path.parent, [path.name], overwrite=overwrite)
+    with claimed(real.parent):
+        publish(real.parent, {real.name: writer})
     return path
 
 

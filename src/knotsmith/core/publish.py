@@ -6,9 +6,11 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+Writer = Callable[[Path], object]  # makes a file at the given path, for content too large to copy in memory
 
 _STAGING = ".knotsmith-staging-"
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -26,7 +28,7 @@ def claimed(folder: Path) -> Iterator[None]:
         _remove_empty(made)
 
 
-def publish(folder: Path, files: Mapping[str, bytes], stale: Iterable[str] = ()) -> None:
+def publish(folder: Path, files: Mapping[str, bytes | Writer], stale: Iterable[str] = ()) -> None:
     """Stage everything first: only renames, which need no space, touch the visible files. Call it inside `claimed`."""
     try:
         with _uninterrupted():
@@ -35,7 +37,8 @@ def publish(folder: Path, files: Mapping[str, bytes], stale: Iterable[str] = ())
             with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
                 staged = {name: Path(staging, str(number)) for number, name in enumerate(files)}
                 for name, path in staged.items():
-                    path.write_bytes(files[name])
+                    content = files[name]
+                    content(path) if callable(content) else path.write_bytes(content)
                 for name, path in staged.items():
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     path.replace(folder / name)

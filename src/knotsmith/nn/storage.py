@@ -1,7 +1,6 @@
 """Saving a model with its curves, and putting them back into a freshly built original."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -12,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from knotsmith.core.errors import InputError
-from knotsmith.core.files import StrPath
+from knotsmith.core.files import StrPath, require_unused, write_large_file
 from knotsmith.nn import compiled, hugging_face
 from knotsmith.nn.compiled import Compiled
 from knotsmith.nn.grid import as_stored
@@ -32,11 +31,11 @@ _CONTENT = "knotsmith.content"  # a metadata entry: "model" or "curves"
 def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrite: bool = False) -> Path:
     """Write the model's weights and curves to one safetensors file, for `load` and for the command.
 
-    `curves_only` leaves the other weights out, for a model in which they are frozen. An earlier file from `save` is
-    replaced, and any other only with `overwrite`. Every process of a sharded model must call it, and the first writes.
+    `curves_only` leaves the other weights out, for a model in which they are frozen. An existing file is replaced
+    only with `overwrite`. Every process of a sharded model must call it, and the first writes.
     """
     path, model = Path(path), _unwrapped(model)
-    _require_replaceable(path, overwrite)
+    require_unused(path.parent, [path.name], overwrite=overwrite)  # in every process, before they wait for each other
     state = model.state_dict()
     if curves_only:
         layers = {name for name, held in model.named_modules(remove_duplicate=False) if isinstance(held, CurveLayer)}
@@ -45,12 +44,7 @@ def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrit
     if any(map(is_sharded, state.values())) and torch.distributed.get_rank():
         return path
     metadata = {"format": "pt", _CONTENT: "curves" if curves_only else "model", TIED: json.dumps(tied)}
-    target = path.resolve()  # a link is followed
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".knotsmith-", dir=target.parent) as staging:
-        save_file(tensors, Path(staging, "model"), metadata)
-        Path(staging, "model").replace(target)
-    return path
+    return write_large_file(path, lambda staged: save_file(tensors, staged, metadata), overwrite=overwrite)
 
 
 def load(model: Model, path: StrPath) -> Model:
@@ -112,18 +106,6 @@ def _unwrapped(model: nn.Module) -> nn.Module:
 def _plain_name(key: str) -> str:
     """Without the level that `torch.compile` adds to a part of the model."""
     return key.replace("_orig_mod.", "")
-
-
-def _require_replaceable(path: Path, overwrite: bool) -> None:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a device. Give the name of a file, such as model.safetensors.")
-    if path.exists() and not overwrite:
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            if length > path.stat().st_size or _CONTENT.encode() not in file.read(length):
-                raise InputError(
-                    f"{path} exists, and knotsmith.nn.save did not write it. Choose another name, or overwrite=True."
-                )
 
 
 def _distinct_tensors(state: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, str]]:
