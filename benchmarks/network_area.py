@@ -18,6 +18,7 @@ import numpy as np
 from knotsmith import report
 from knotsmith.cli import main as command
 from knotsmith.core.files import write_file
+from knotsmith.network.options import NetworkOptions
 from knotsmith.training.hardware import compile_run
 from knotsmith.training.run import is_run, load_run
 
@@ -45,7 +46,9 @@ def measure(arguments, kind):
     if path.exists():
         return json.loads(path.read_text())
     runs = {shape: trained(arguments, kind, shape) for shape in SHAPES}
-    designs = {(shape, bits): compile_run(runs[shape], bits) for shape, bits in product(SHAPES, BITS)}
+    designs = {
+        (shape, bits): compile_run(runs[shape], NetworkOptions(bits=bits)) for shape, bits in product(SHAPES, BITS)
+    }
     points = [
         {"shape": shape, "bits": bits, "error": design.scores.fixed_score, "estimate": design.estimates["lut4"]}
         for (shape, bits), design in designs.items()

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from knotsmith.core.errors import InfeasibleError as InfeasibleError
     from knotsmith.core.errors import InputError as InputError
     from knotsmith.core.errors import KnotsmithError as KnotsmithError
+    from knotsmith.core.errors import SaturationWarning as SaturationWarning
     from knotsmith.core.format import Format as Format
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
@@ -34,6 +35,7 @@ _HOMES = {
     "NetworkDesign": "network",
     "PiecewisePolynomial": "core.piecewise",
     "RuntimeTable": "runtimes",
+    "SaturationWarning": "core.errors",
     "SplineClassifier": "training.estimators",
     "SplineRegressor": "training.estimators",
     "compile": "compiler",

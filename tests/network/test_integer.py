@@ -13,6 +13,7 @@ from knotsmith.circuit import graph
 from knotsmith.circuit.evaluate import evaluate, trace
 from knotsmith.network.integer import Clip, IntegerNetwork, Largest, Lookup, Neuron, Term
 from knotsmith.network.neuron import value_ranges
+from knotsmith.network.options import NetworkOptions
 from knotsmith.network.sharing import digit_counts, signed_digits
 
 
@@ -31,7 +32,7 @@ def dense(weights, biases, widths):
 
 def design_of(network, **options):
     names = [f"a {i}" for i in range(network.widths[0])], [f"b {i}" for i in range(network.widths[-1])]
-    return ks.NetworkDesign.of(network, *names, np.zeros((1, network.widths[0])), **options)
+    return ks.NetworkDesign.of(network, *names, np.zeros((1, network.widths[0])), options=NetworkOptions(**options))
 
 
 @pytest.fixture(scope="module")

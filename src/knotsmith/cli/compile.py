@@ -1,6 +1,5 @@
 """`knotsmith compile`: one function, or a whole trained network."""
 
-import os
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
 from knotsmith.core.command import command_line
@@ -41,8 +41,8 @@ class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the hel
 
 Ports = Annotated[PortOptions, Parameter(name="*", group="Ports")]
 _DEFAULTS = FunctionOptions()
-_ESTIMATE = "About {lut4:,} LUT4s and {clock_mhz} MHz on an iCE40 HX, by estimate."
-Network = Parameter(group="A whole network")
+_NETWORK_DEFAULTS = NetworkArguments()
+_SPEED = "About {clock_mhz} MHz on an iCE40 HX, by estimate."
 
 
 def compile(
@@ -59,8 +59,7 @@ def compile(
     decimal: Decimal = None,
     ports: Ports = PLAIN_PORTS,
     function: FunctionOptions = _DEFAULTS,
-    bits: Annotated[int | None, Network] = None,
-    max_loss: Annotated[float | None, Network] = None,
+    network: NetworkArguments = _NETWORK_DEFAULTS,
     force: bool = False,
     json: bool = False,
 ) -> None:
@@ -80,10 +79,6 @@ def compile(
         Also run the printed sources through each simulator and C compiler that is installed.
     synthesize
         Also count cells with Yosys, and time the design with nextpnr.
-    bits
-        The width of the inputs and the activations; 8 by default.
-    max_loss
-        Instead of --bits: find the fewest bits whose test error is within this loss of the float model's.
     force
         Replace files that hold something else, such as an earlier result or an edit.
     json
@@ -92,18 +87,25 @@ def compile(
     reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
     design: Design | NetworkDesign
     estimate = None
-    if activation is None and _is_run(target):
-        design = replace(_network(target, asdict(function) | reading, name, stages, bits, max_loss), ports=ports)
-        options = {"name": name, "bits": bits, "max_loss": max_loss, "stages": stages or None, "out": out}
+    if activation is None and is_network(target):
+        _refuse_function_options(target, asdict(function) | {"columns": columns})
+        common = {"device": function.device, "stages": stages, "name": name or "network", **asdict(ports)}
+        design = network_design(Path(target), network, decimal, **common)
+        options = {"name": name, **network.given(), "decimal": decimal, "stages": stages or None, "out": out}
+        options["device"] = None if function.device == _DEFAULTS.device else function.device
         options |= ports.changed() | {"verify": verify or None, "synthesize": synthesize or None}
         write = partial(design.write, command=command_line(["compile", Path(target)], options))
         with progress("Building the circuit"):
-            estimate = _ESTIMATE.format(**design.estimates)
-    elif bits is None and max_loss is None:
+            estimates = design.estimates
+        estimate = None if function.device == "cpu" else _SPEED.format(**estimates)
+    elif not network.given():
         design = _function(target, function, reading, name, stages, ports)
         write = partial(design.write)
     else:
-        raise InputError("--bits and --max-loss apply to a whole run. For one function give --input and --output.")
+        raise InputError(
+            f"--{next(iter(network.given())).replace('_', '-')} applies to a whole run or an .onnx file. For one "
+            "function give --input and --output."
+        )
     if verify or synthesize:
         design.require_room(out, overwrite=force)
     verification = design.verify() if verify else None
@@ -131,24 +133,10 @@ def _function(
     return replace(design, command=design.request.command(target, **reading))
 
 
-def _network(
-    folder: str, others: dict[str, Any], name: str | None, stages: int, bits: int | None, max_loss: float | None
-) -> "NetworkDesign":
-    """`others` are the options that only a function takes."""
-    if given := [option for option, value in others.items() if value != getattr(_DEFAULTS, option, None)]:
+def _refuse_function_options(path: str, options: dict[str, Any]) -> None:
+    given = [option for option, value in options.items() if value != getattr(_DEFAULTS, option, None)]
+    if misplaced := [option for option in given if option != "device"]:
         raise InputError(
-            f"--{given[0]} applies to one function, and {folder} is a trained run. Pick a curve with --activation, "
-            "such as 0:0, or leave the option out for the whole network, as Verilog, VHDL and C."
+            f"--{misplaced[0]} applies to one function, and {path} is a whole network. Leave the option out, or pick "
+            "one of a run's curves with --activation, such as 0:0."
         )
-    from knotsmith.training.hardware import compile_run
-    from knotsmith.training.run import load_run
-
-    return compile_run(load_run(folder), bits, max_loss=max_loss, stages=stages, name=name or "network")
-
-
-def _is_run(word: str) -> bool:
-    if not os.path.isdir(word):  # noqa: PTH112  # Path.is_dir raises on a long formula
-        return False
-    from knotsmith.training.run import is_run
-
-    return is_run(word)

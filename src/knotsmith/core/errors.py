@@ -25,6 +25,10 @@ class ToolError(KnotsmithError, RuntimeError):
     """An outside program or an optional package is missing, or failed."""
 
 
+class SaturationWarning(UserWarning):
+    """A value left the range that its hardware covers, so the result may be far from the model's."""
+
+
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of the choices, and suggest the nearest."""
     if isinstance(value, str) and value in choices:

@@ -30,9 +30,12 @@ def c_files(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str
     return c_unit(circuit, name, header, "\n".join(code), "\n".join(declarations))
 
 
-def c_unit(circuit: Circuit, name: str, header: Sequence[str], code: str, declarations: str = "") -> dict[str, str]:
+def c_unit(
+    circuit: Circuit, name: str, header: Sequence[str], code: str, declarations: str = "", includes: str = ""
+) -> dict[str, str]:
     """The two files around `code`, which defines NAME_core as `c_function` would; `declarations` join the header."""
     fields = {"header": [comment("//", line) for line in header], "code": code, "declarations": declarations}
+    fields["includes"] = includes
     return {f"{name}.{kind}": render(f"unit.{kind}", interface(circuit, name) | fields) for kind in "ch"}
 
 
@@ -76,14 +79,19 @@ def working_bits(low: int, high: int) -> int:
     return 32 if width_of(min(low, -1), high) <= 32 else 64
 
 
-def c_array(name: str, values: Ints) -> Iterator[str]:
-    """A constant array of one or two dimensions, in the narrowest type."""
+def c_array(name: str, values: Ints, *, in_flash: bool = False) -> Iterator[str]:
+    """A constant array of one or two dimensions, in the narrowest type. See `flash_entry` for `in_flash`."""
     kind = storage_type(int(values.min()), int(values.max()))
-    yield f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)} = {{"
+    yield f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)}{' IN_FLASH' * in_flash} = {{"
     for row in np.atleast_2d(values):
         text = ", ".join(map(str, row.tolist()))
         yield from indented(textwrap.wrap(f"{{{text}}}," if values.ndim > 1 else text, 110))
     yield "};"
+
+
+def flash_entry(name: str, values: Ints, index: str) -> str:
+    """Reads an array that is `in_flash`. The file must define the macros IN_FLASH and READ(type, item)."""
+    return f"READ({storage_type(int(values.min()), int(values.max()))}, {name}[{index}])"
 
 
 def table_bytes(circuit: Circuit) -> int:
@@ -108,11 +116,13 @@ def saturated(text: str, low: int, high: int, kind: str) -> str:
     return "".join(f"{text} {test} {end} ? {end} : " for test, end in sides) + text
 
 
-def c_function(circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = None) -> Iterator[str]:
+def c_function(
+    circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = None, *, in_flash: bool = False
+) -> Iterator[str]:
     """One static function, with its tables inside it, except those that are the `arrays` of these names."""
     circuit = circuit.without_registers() if circuit.stages else circuit
     x_type, y_type, scalar = code_type(circuit.data_formats), code_type(circuit.output_formats), is_scalar(circuit)
-    body, select_type = _Body(circuit, name, arrays or {}), code_type(circuit.input_formats[-1:])
+    body, select_type = _Body(circuit, name, arrays or {}, in_flash), code_type(circuit.input_formats[-1:])
     for index, node in enumerate(circuit.inputs):
         is_select = body.net.sources[node][0] == "select"
         code = "select" if is_select else "x" if scalar else f"x[{index}]"
@@ -140,8 +150,8 @@ class _Term(NamedTuple):
 
 
 class _Body:
-    def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str]) -> None:
-        self.net, self.arrays = Netlist(circuit, name), arrays
+    def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str], in_flash: bool) -> None:
+        self.net, self.arrays, self.in_flash = Netlist(circuit, name), arrays, in_flash
         self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
         self.terms: dict[Node, _Term] = {}
         self.tables: list[str] = []
@@ -173,7 +183,9 @@ class _Body:
             return f"{self.arrays[node]}[{terms[0].text}]", 0
         if node.op is Op.TABLE:
             table = self.net.fresh(f"{self.names[node]}_table")
-            self.tables += c_array(table, _reachable(node))
+            self.tables += c_array(table, _reachable(node), in_flash=self.in_flash)
+            if self.in_flash:
+                return flash_entry(table, _reachable(node), terms[0].text), 0
             return f"{table}[{terms[0].text}]", 0
         if node.op is Op.SLICE:
             return _slice(node, terms[0], bits)

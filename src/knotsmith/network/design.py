@@ -1,52 +1,91 @@
-"""A compiled network: run it, write it, check it, measure it, and open it again."""
+"""A compiled network: write it, check it, measure it, and open it again."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
 
-from knotsmith import report, tools
+from knotsmith import report
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler.cost import DEVICES, parts_of
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InputError, require_integer
+from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.files import StrPath
-from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
-from knotsmith.core.stored import reading, to_json, typed
+from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.ports import offsets
 from knotsmith.emit.vectors import sample_codes
 from knotsmith.hardware import Hardware, HardwareDesign, design_file
-from knotsmith.network.c import c_files
+from knotsmith.network.classes import Classifier
+from knotsmith.network.codes import encode
+from knotsmith.network.compiled import CompiledNetwork
+from knotsmith.network.firmware.flash import flash_bytes
+from knotsmith.network.firmware.sources import c_files
 from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.options import DEFAULT_OPTIONS, NetworkOptions
 from knotsmith.network.page import curves, network_page
-from knotsmith.network.quantize import encode
 from knotsmith.network.saved import formats_of, from_version_1
 from knotsmith.network.scores import Scores
+from knotsmith.tools import Synthesis, Verification
 
 FORMAT_VERSION = 2
 KEPT_ROWS = 256  # real inputs for the test benches; as many extreme and random ones join them
 
+# For each device: its key in `estimates`, what that counts, and the family that `synthesize` counts for by default.
+_AREAS = {
+    "lut4": ("lut4", "iCE40 LUT4s", "ice40"),
+    "lut6": ("lut6", "Xilinx LUTs", "xilinx"),
+    "asic": ("gates", "gates", "gates"),
+    "blocks": ("lut4", "iCE40 LUT4s", "ice40"),
+    "cpu": ("bytes", "bytes of flash on a Cortex-M0", "ice40"),
+}
+_MAX_LISTED_WIDTHS = 6
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NetworkDesign(HardwareDesign):
+
+class _SavedPort(msgspec.Struct):
     name: str
-    network: IntegerNetwork
-    bits: int | None  # None for a network that was trained in integers
+
+
+class _SavedDesign(msgspec.Struct):
+    """Version 1 lacks the fields that have defaults."""
+
+    name: str
+    bits: int | None
     stages: int
-    input_names: Sequence[str]
-    output_names: Sequence[str]
+    inputs: list[_SavedPort]
+    outputs: list[_SavedPort]
     scores: Scores
-    trials: Mapping[int, Scores]  # each width that the search for the fewest bits tried
-    examples: Ints  # the input codes of some real rows
+    trials: list[dict[str, Any]]
+    examples: list[list[int]]
+    device: str = "lut4"
+    classifier: Classifier | None = None
+    input_shape: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NetworkDesign(CompiledNetwork, HardwareDesign):
+    """What `compile_network` gives."""
+
     ports: PortOptions = PLAIN_PORTS
+
+    def __post_init__(self) -> None:
+        check_identifier(self.name)
+        require_choice("device", self.device, _AREAS)
+        require_integer("stages", self.stages, 0, MAX_STAGES)
+        outputs, classifier = len(self.output_formats), self.classifier
+        if (len(self.input_names), len(self.output_names)) != (len(self.input_formats), outputs):
+            raise ValueError("a network needs one name for each input and output")
+        if classifier:
+            last_class = self.network.ranges[self.network.outputs[0]].high if classifier.is_decided else outputs - 1
+            if len(classifier.labels) <= max(last_class, 1):
+                raise ValueError("a classifier needs a label for each class")
 
     @classmethod
     def of(
@@ -57,107 +96,91 @@ class NetworkDesign(HardwareDesign):
         rows: Floats,
         *,
         scores: Scores | None = None,
-        name: str = "network",
-        stages: int = 0,
-    ) -> "NetworkDesign":
-        """For a network that is already in integers. `rows` are some real inputs, for the test benches."""
-        examples = encode(network.input_formats, rows[:KEPT_ROWS])
-        stages = require_integer("stages", stages, 0, MAX_STAGES)
-        scores = scores or Scores(0)
-        return cls(check_identifier(name), network, None, stages, input_names, output_names, scores, {}, examples)
+        classifier: Classifier | None = None,
+        options: NetworkOptions = DEFAULT_OPTIONS,
+    ) -> Self:
+        """For a network that is already in integers. `rows` are some real inputs, for the test benches.
 
-    @property
-    def input_formats(self) -> tuple[Format, ...]:
-        return self.network.input_formats
-
-    @property
-    def output_formats(self) -> tuple[Format, ...]:
-        return self.network.output_formats
-
-    @property
-    def widths(self) -> list[int]:
-        return self.network.widths
+        `options.bits` and `options.max_loss` are for quantising, and play no part here.
+        """
+        if options.argmax:
+            if classifier is None:
+                raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
+            network, output_names = classifier.decided(network), ["class"]
+            classifier = replace(classifier, is_decided=True)
+        return cls(
+            name=options.name,
+            network=network,
+            input_names=list(input_names),
+            output_names=list(output_names),
+            examples=encode(network.input_formats, rows[:KEPT_ROWS]),
+            scores=scores or Scores(0),
+            classifier=classifier,
+            device=options.device,
+            stages=options.stages,
+            ports=options.ports,
+        )
 
     @cached_property
     def circuit(self) -> Circuit:
         return self.network.named_circuit(self.input_names, self.output_names)
 
     @cached_property
+    def _areas(self) -> dict[str, int]:
+        areas = {"lut4": self._cost("lut4")}
+        key = _AREAS[self.device][0]
+        if key not in areas:
+            areas[key] = flash_bytes(self.network) if self.device == "cpu" else self._cost(self.device)
+        return areas
+
+    def _cost(self, device: str) -> int:
+        return round(DEVICES[device].cost(parts_of(self.circuit, DEVICES[device])))
+
+    @cached_property
     def estimates(self) -> dict[str, float]:
-        """For an iCE40 HX, without any outside tool. `synthesize` measures the same things."""
-        area = DEVICES["lut4"].cost(parts_of(self.circuit, DEVICES["lut4"]))
+        """Area and speed on an iCE40 HX, and the device's own area, without any outside tool."""
         period = delay(self.hardware.pipelined)
-        return {"lut4": round(area), "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
+        return {**self._areas, "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
+
+    def summary(self) -> str:
+        key, unit, _ = _AREAS[self.device]
+        shape = f"{'-'.join(map(str, self.widths))} network"
+        if len(self.widths) > _MAX_LISTED_WIDTHS:
+            shape = f"network of {len(self.network.neurons):,} neurons, {len(self.widths) - 1:,} deep"
+        parts = [shape, *[f"{self.bits} bits"] * (self.bits is not None)]
+        parts += [f"latency {self.stages}" if self.stages else "combinational"] * (self.device != "cpu")
+        return f"{self.name}: {', '.join(parts)}, about {self._areas[key]:,} {unit}"
 
     def __repr__(self) -> str:
-        return f"<NetworkDesign {self.summary}. {self.scores}>"
+        return f"<NetworkDesign {self.summary()}. {self.scores}>"
 
     def __str__(self) -> str:
-        return f"{self.summary}.\n{self.scores}"
+        return "\n".join([f"{self.summary()}.", str(self.scores), *self.notes])
 
     def _repr_html_(self) -> str:
-        return report.card(str(self), curves(self))
-
-    @property
-    def summary(self) -> str:
-        timing = f"latency {self.stages}" if self.stages else "combinational"
-        bits = "" if self.bits is None else f"{self.bits} bits, "
-        return f"{self.name}: {'-'.join(map(str, self.widths))} network, {bits}{timing}"
-
-    def encode(self, values: ArrayLike) -> Ints:
-        """Input codes for real inputs, (..., inputs). Those outside the calibrated range saturate."""
-        real = self._shaped("inputs", values).astype(np.float64)
-        if np.isnan(real).any():
-            raise InputError("An input is NaN, which has no code. Remove or fill the missing values first.")
-        return encode(self.input_formats, real)
-
-    def evaluate(self, codes: ArrayLike) -> Ints:
-        """Output codes for input codes, (..., inputs): bit for bit what the HDL and the C give."""
-        given = self._shaped("codes", codes)
-        low, high = np.array(self.network.ranges[: len(self.input_formats)]).T
-        if given.dtype.kind not in "iub" or (given < low).any() or (given > high).any():
-            raise InputError("Input codes must be integers within their formats. Get them from encode(values).")
-        rows = given.reshape(-1, given.shape[-1]).astype(np.int64)
-        return self.network(rows).reshape(*given.shape[:-1], len(self.output_formats))
-
-    def decode(self, codes: ArrayLike) -> Floats:
-        """Real outputs for output codes."""
-        scales, zero_points = np.array([(form.scale, form.zero_point) for form in self.output_formats]).T
-        if not (np.ptp(scales) or np.ptp(zero_points)):
-            return self.output_formats[0].decode(codes)
-        return (np.asarray(codes) - zero_points) * scales
-
-    def __call__(self, values: ArrayLike) -> Floats:
-        """Real outputs for real inputs, through the integer network."""
-        return self.decode(self.evaluate(self.encode(values)))
-
-    def _shaped(self, what: str, values: Any) -> np.ndarray:
-        if hasattr(values, "detach"):
-            values = values.detach().cpu().double() if values.is_floating_point() else values.cpu()
-        array = np.asarray(values)
-        if array.shape[-1:] != (len(self.input_formats),) or array.dtype.kind not in "iubf":
-            raise InputError(
-                f"The {what} are {array.dtype} of shape {array.shape}. Give {self.widths[0]} numbers a row."
-            )
-        return array
+        return report.card(str(self), curves(self.network))
 
     @cached_property
     def hardware(self) -> Hardware:
-        name, header = self.name, [self.summary, str(self.scores)]
+        header = [self.summary(), str(self.scores), *self.notes]
         layout = [*header, "A code stands for scale * (code - zero point)."]
         for port, entries in self._ports().items():
             for entry in entries:
                 start, form = entry["low_bit"], entry["format"]
                 layout.append(f"{port}[{start + entry['bits'] - 1}:{start}] {form}: {entry['name']}")
+        if self.classifier and self.classifier.is_decided:
+            layout += [f"Class {number}: {label}" for number, label in enumerate(self.classifier.labels)]
+        layout.append("An adder's spare low bit keeps synthesis from merging it with the next, and is then removed.")
         return Hardware(
-            name,
+            self.name,
             self.circuit,
             header=layout,
             stages=self.stages,
             ports=self.ports,
-            families=["ice40"],  # since each family takes minutes
+            hard_blocks=self.device == "blocks",
+            families=[_AREAS[self.device][2]],  # only one, since each takes minutes
             test_codes=self.test_codes(),
-            c_files=partial(c_files, self.network, name, header, self.input_names, self.output_names),
+            c_files=partial(c_files, self, header),
         )
 
     def _ports(self) -> dict[str, list[dict[str, Any]]]:
@@ -171,19 +194,23 @@ class NetworkDesign(HardwareDesign):
         }
 
     def fields(self) -> dict[str, Any]:
-        """What design.json holds, less the weights."""
+        """What design.json holds, less the weights and the examples."""
         ports = self._ports()
         return {
             "name": self.name,
             "bits": self.bits,
             "stages": self.stages,
+            "device": self.device,
             **asdict(self.ports),
             "widths": self.widths,
             "inputs": ports["x"],
             "outputs": ports["y"],
+            "input_shape": self.input_shape,
+            "classifier": self.classifier and asdict(self.classifier),
             "scores": asdict(self.scores),
             "trials": [{"bits": bits, **asdict(scores)} for bits, scores in self.trials.items()],
             "estimates": self.estimates,
+            "notes": self.notes,
         }
 
     def test_codes(self) -> Ints:
@@ -194,13 +221,16 @@ class NetworkDesign(HardwareDesign):
         body = self.fields() | {"network": self.network.to_fields(), "examples": self.examples.tolist()}
         return to_json("network", FORMAT_VERSION, body)
 
-    def page(self, command: str, verification: tools.Verification | None, synthesis: tools.Synthesis | None) -> str:
-        return network_page(self, command, verification, synthesis)
+    def page(self, command: str, verification: Verification | None, synthesis: Synthesis | None) -> str:
+        key, unit, _ = _AREAS[self.device]
+        area = {key: (unit, self.estimates[key]), "clock_mhz": ("MHz on an iCE40 HX", self.estimates["clock_mhz"])}
+        return network_page(self, self.summary(), area, command, verification, synthesis)
 
     @classmethod
-    def load(cls, path: StrPath, name: str | None = None) -> "NetworkDesign":
+    def load(cls, path: StrPath, name: str | None = None) -> Self:
         """Open a design.json, or the folder that holds it. `name` picks one of a folder's several designs."""
         with reading(design_file(path, name), "network", FORMAT_VERSION) as fields:
+            saved = msgspec.convert(fields, _SavedDesign)
             ins, outs = formats_of(fields["inputs"]), formats_of(fields["outputs"])
             if fields["format_version"] == 1:
                 network = IntegerNetwork(*from_version_1(ins, fields["layers"], outs))
@@ -209,16 +239,20 @@ class NetworkDesign(HardwareDesign):
             if (network.input_formats, network.output_formats) != (ins, outs):
                 raise ValueError("the ports do not match the network")
             design = cls(
-                check_identifier(fields["name"]),
-                network,
-                None if fields["bits"] is None else typed(int, fields["bits"], "bits"),
-                require_integer("stages", fields["stages"], 0, MAX_STAGES),
-                [str(entry["name"]) for entry in fields["inputs"]],
-                [str(entry["name"]) for entry in fields["outputs"]],
-                typed(Scores, fields["scores"]),
-                {typed(int, trial["bits"], "bits"): typed(Scores, trial) for trial in fields["trials"]},
-                np.array(fields["examples"], dtype=np.int64).reshape(len(fields["examples"]), len(ins)),
-                msgspec.convert(fields, PortOptions),
+                name=saved.name,
+                network=network,
+                input_names=[port.name for port in saved.inputs],
+                output_names=[port.name for port in saved.outputs],
+                examples=np.array(saved.examples, dtype=np.int64).reshape(len(saved.examples), len(ins)),
+                scores=saved.scores,
+                bits=saved.bits,
+                stages=saved.stages,
+                device=saved.device,
+                classifier=saved.classifier,
+                input_shape=saved.input_shape,
+                trials={msgspec.convert(trial["bits"], int): msgspec.convert(trial, Scores) for trial in saved.trials},
+                notes=saved.notes,
+                ports=msgspec.convert(fields, PortOptions),
             )
             design.evaluate(design.examples)
         return design

@@ -65,6 +65,8 @@ class IntegerNetwork:
 
     def saturations(self, codes: Ints) -> Ints:
         """How many neurons saturate in each row."""
+        if not any(isinstance(neuron, Neuron) and any(neuron.saturates) for neuron in self.neurons):
+            return np.zeros(len(codes), dtype=np.int64)
         counts = []
         for chunk in self._chunks(codes):
             values, count = self.values(chunk), np.zeros(len(chunk), dtype=np.int64)

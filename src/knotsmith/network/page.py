@@ -1,71 +1,76 @@
 """A compiled network's report."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
 from knotsmith import report
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
+from knotsmith.emit.ports import offsets
+from knotsmith.network.compiled import CompiledNetwork
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Lookup, Neuron, sum_range
 from knotsmith.network.sharing import digit_counts
 from knotsmith.tools import Synthesis, Verification
 
-if TYPE_CHECKING:
-    from knotsmith.network.design import NetworkDesign
-
-_MAX_CURVES = 64  # drawn for each layer
+_MAX_CURVES = 64  # drawn for each depth
 _MAX_PANELS = 4
 
 
 def network_page(
-    design: "NetworkDesign", command: str, verification: Verification | None, synthesis: Synthesis | None
+    design: CompiledNetwork,
+    title: str,
+    estimates: Mapping[str, tuple[str, float]],
+    command: str,
+    verification: Verification | None,
+    synthesis: Synthesis | None,
 ) -> str:
-    scores, estimates = design.scores, design.estimates
-    label = "NRMSE" if scores.metric == "nrmse" else "accuracy"
-    figures = {f"Float {label}": scores.float_score, f"Fixed {label}": scores.fixed_score}
+    """`estimates` has a label and a figure for some attributes of a `Synthesis`, whose own figures come first."""
+    scores = design.scores
+    metric = "NRMSE" if scores.metric == "nrmse" else "accuracy"
+    figures = {f"Float {metric}": scores.float_score, f"Fixed {metric}": scores.fixed_score}
     headline: dict[str, object] = {key: value for key, value in figures.items() if value is not None}
     if not headline and scores.deviation is not None:
         headline = {"Deviation from float": f"{scores.deviation:.2%}"}
-    for label, key in (("LUT4s", "lut4"), ("MHz", "clock_mhz")):
+    for key, (label, estimate) in estimates.items():
         measured = getattr(synthesis, key, None)
-        headline |= {f"{label}, estimated": estimates[key]} if measured is None else {label: measured}
+        headline |= {f"{label}, estimated": estimate} if measured is None else {label: measured}
     headline["Latency in clocks"] = design.stages
     hardware: list[report.Table | report.Facts | str] = [
-        "The circuit is fully parallel, with one result a clock. Sums are as wide as their exact ranges, so nothing "
-        "can wrap. Area and clock rate are for an iCE40 HX.",
-        _layers(design),
+        "The circuit is fully parallel, with one result a clock. Sums are as wide as their exact ranges.",
+        _layers(design.network),
         str(verification or "No simulator was run for this report; the test benches and --verify do that."),
     ]
     if synthesis:
         hardware += [report.Facts(synthesis.facts()), *synthesis.notes]
-    accuracy = [str(scores)]
+    accuracy = str(scores)
     if scores.deviation is not None and scores.deviation_in_range is not None:
-        accuracy = [
+        accuracy = (
             f"The fixed-point outputs differ from the float ones by {scores.deviation:.2%} of their standard "
             f"deviation. In {scores.saturated:.1%} of the rows a value lies outside its range, and saturates; without "
             f"those rows' errors the difference is {scores.deviation_in_range:.2%}."
-        ]
+        )
     sections = [
-        report.Section("Accuracy", [*accuracy, *_trials(design)]),
+        report.Section("Accuracy", [accuracy, *design.notes, *_trials(design)]),
         report.Section("Hardware", hardware),
-        *_activations(curves(design)),
+        *_activations(curves(design.network)),
         report.Section("Ports", [_ports(design)]),
     ]
     tone: Literal["good", "caution"] = "caution" if (scores.deviation_in_range or 0) > 0.1 else "good"
-    return report.page(design.summary, str(scores), sections, headline=headline, command=command, tone=tone)
+    return report.page(title, str(scores), sections, headline=headline, command=command, tone=tone)
 
 
-def _trials(design: "NetworkDesign") -> list[report.Table]:
+def _trials(design: CompiledNetwork) -> list[report.Table]:
     rows = [(bits, trial.fixed_score, f"{trial.deviation or 0:.2%}") for bits, trial in design.trials.items()]
-    caption = "Each width was tried in turn. The test rows chose among them, so the last score is slightly flattered."
-    header = ("Bits", f"Test {design.scores.metric}", "Deviation from float")
+    caption = "Ever finer networks were tried. The test rows chose among them, so the last score is slightly flattered."
+    header = ("Most bits", f"Test {design.scores.metric}", "Deviation from float")
     return [report.Table(header, rows, caption, highlight=[len(rows) - 1])] if rows else []
 
 
-def _layers(design: "NetworkDesign") -> report.Table:
-    network, rows = design.network, []
+def _layers(network: IntegerNetwork) -> report.Table:
+    rows = []
     for depth, neurons in _sums_by_depth(network).items():
         weights = np.array([term.weight for neuron in neurons for term in neuron.terms], dtype=np.int64)
         widest = max(sum_range(neuron, network.ranges).width for neuron in neurons)
@@ -83,11 +88,11 @@ def _sums_by_depth(network: IntegerNetwork) -> dict[int, list[Neuron]]:
     return dict(sorted(found.items()))
 
 
-def curves(design: "NetworkDesign") -> str:
+def curves(network: IntegerNetwork) -> str:
     """The tables and curves as an SVG picture; empty if there are none."""
     layers = [
         (depth, units[:_MAX_CURVES])
-        for depth, neurons in _sums_by_depth(design.network).items()
+        for depth, neurons in _sums_by_depth(network).items()
         if (units := list(dict.fromkeys(n.unit for n in neurons if isinstance(n.unit, Lookup | Circuit))))
     ][:_MAX_PANELS]
     if not layers:
@@ -110,16 +115,17 @@ def _points(unit: Lookup | Circuit) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _activations(picture: str) -> list[report.Section]:
-    caption = "What each neuron's circuit computes, over its calibrated range. Beyond either end it holds its value."
+    caption = "What each neuron's table or circuit computes, over the range of its sum."
     return [report.Section("Activations", [report.Picture(picture, caption)])] if picture else []
 
 
-def _ports(design: "NetworkDesign") -> report.Table:
-    fields, rows = design.fields(), []
-    for port, key, formats in (("x", "inputs", design.input_formats), ("y", "outputs", design.output_formats)):
-        for entry, form in zip(fields[key], formats, strict=True):
-            place = f"{port}[{entry['low_bit'] + form.bits - 1}:{entry['low_bit']}]"
+def _ports(design: CompiledNetwork) -> report.Table:
+    rows = []
+    sides = {"x": (design.input_names, design.input_formats), "y": (design.output_names, design.output_formats)}
+    for port, (names, formats) in sides.items():
+        for name, form, start in zip(names, formats, offsets(formats), strict=False):
             ends = form.decode([form.min_code, form.max_code]).tolist()
-            rows.append((place, entry["name"], form.signed, *ends, form.scale, form.zero_point))
-    caption = "A code stands for scale × (code − zero point). An input that never varied in calibration is ignored."
+            place = f"{port}[{start + form.bits - 1}:{start}]"
+            rows.append((place, name, form.signed, *ends, form.scale, form.zero_point))
+    caption = "A code stands for scale × (code − zero point)."
     return report.Table(("Bits", "Name", "Signed", "From", "To", "Scale", "Zero point"), rows, caption)

@@ -102,7 +102,8 @@ def from_version_1(inputs: Sequence[Format], layers: Any, outputs: Sequence[Form
     neurons: list[Neuron | Largest] = []
     before = range(len(inputs))
     for layer in msgspec.convert(layers, list[_LayerOfVersion1]):
-        units = [simplest(serial.from_fields(unit)) for unit in layer.units] or [None] * len(layer.biases)
+        units: list[Circuit | Clip | None] = [simplest(serial.from_fields(unit)) for unit in layer.units]
+        units = units or [None] * len(layer.biases)
         for weights, bias, shift, unit in zip(layer.weights, layer.biases, layer.shifts, units, strict=True):
             terms = tuple(Term(source, weight) for source, weight in zip(before, weights, strict=True) if weight)
             neurons.append(Neuron(terms, bias, shift, unit, (isinstance(unit, Circuit), unit is not None)))

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from knotsmith.core.arrays import Floats
+from knotsmith.network.classes import Classifier
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -23,3 +28,27 @@ class Scores:
         if self.deviation is None:
             return "Not scored, for want of test rows."
         return f"Outputs differ from float by {self.deviation:.2%} of their spread on {self.rows:,} calibration rows."
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Test rows. `targets` are class numbers (rows,) for a classifier, and otherwise values (rows, outputs)."""
+
+    inputs: Floats
+    targets: Floats
+    classifier: Classifier | None = None
+
+    @property
+    def metric(self) -> str:
+        return "nrmse" if self.classifier is None else "accuracy"
+
+    def score(self, outputs: Floats) -> float:
+        if self.classifier is None:
+            return nrmse(outputs, self.targets)
+        return float(np.mean(self.classifier.classes(outputs) == self.targets))
+
+
+def nrmse(outputs: Floats, targets: Floats) -> float:
+    """The RMSE over the targets' standard deviation, with every output counting the same."""
+    spread = np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
+    return float(np.sqrt(np.mean(((outputs - targets) / spread) ** 2)))

@@ -19,9 +19,11 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.fitting import Fit
+from knotsmith.network.floating import FloatNetwork
 from knotsmith.training.data.dataset import MAX_SEED
 from knotsmith.training.data.encoding import probabilities, typed_column
 from knotsmith.training.descent.modules import to_torch
+from knotsmith.training.hardware import float_network
 from knotsmith.training.learn import learn
 from knotsmith.training.run import Run
 from knotsmith.training.settings import Settings
@@ -89,6 +91,11 @@ class _SplineNetwork(BaseEstimator):
         """The network as PyTorch modules, from standardised inputs to standardised outputs or logits."""
         check_is_fitted(self)
         return to_torch(self.network_)
+
+    def float_network(self) -> FloatNetwork:
+        """What `knotsmith.compile_network` compiles: from raw values to the target's, or to a score for each class."""
+        check_is_fitted(self)
+        return float_network(self._run)
 
     def to_run(self, X_test: ArrayLike, y_test: ArrayLike) -> Run:
         """The model with its score on rows that it has not seen, of which it keeps a bounded number."""

@@ -1,33 +1,52 @@
 """A run's network as hardware, in the table's own units."""
 
-from typing import Any
-
 import numpy as np
 
 from knotsmith.core.errors import InputError
 from knotsmith.functions import as_target
 from knotsmith.network import NetworkDesign
-from knotsmith.network.model import Curve, Dense, Model, TestSet
-from knotsmith.network.search import compile_model
+from knotsmith.network.classes import Classifier
+from knotsmith.network.driver import compile_float
+from knotsmith.network.floating import Activation, FloatNetwork
+from knotsmith.network.options import NetworkOptions
+from knotsmith.network.quantizing.closeness import Calibration
+from knotsmith.network.scores import HeldOut
 from knotsmith.training.run import Run
 
 
-def compile_run(run: Run, bits: int | None = None, *, max_loss: float | None = None, **options: Any) -> NetworkDesign:
-    """Takes `compile_network`'s options. Standardisation is folded in, so formats describe raw values."""
+def compile_run(run: Run, options: NetworkOptions) -> NetworkDesign:
+    encoding, target, classifier = run.encoding, run.target, classifier_of(run)
+    mean, scale = encoding.input_mean, encoding.input_scale
+    answers = run.test_targets if classifier else run.test_targets[:, None] * target.scale + target.mean
+    test = HeldOut(run.test_inputs * scale + mean, answers, classifier) if len(answers) else None
+    if test is None and options.max_loss is not None:
+        raise InputError("A loss is measured on held-out rows, and this run has none. Train with --test-fraction 0.2.")
+    # A run keeps only some of its training rows, but the ends of each column over all of them.
+    low, high = np.array([(each.low, each.high) for each in encoding.features for _ in each.input_names]).T
+    calibration = Calibration((run.calibration * scale + mean).clip(low, high), low, high)
+    return compile_float(float_network(run), calibration, options, test=test, classifier=classifier)
+
+
+def classifier_of(run: Run) -> Classifier | None:
+    return None if run.target.classes is None else Classifier(tuple(map(str, run.target.classes)))
+
+
+def float_network(run: Run) -> FloatNetwork:
+    """From raw feature values to the target's values, or to a score for each class: standardisation is folded in."""
     network, encoding, target = run.network, run.encoding, run.target
     layers = []
     for depth, layer in enumerate(network.layers):
-        curves: list[Curve] = []
-        if layer.pieces is not None:
-            curves = [network.curve(depth, channel) for channel in range(len(layer.bias))]
-        elif layer is not network.layers[-1]:
-            curves = [as_target(network.activation)] * len(layer.bias)
-        layers.append(Dense(layer.weight.astype(np.float64), layer.bias.astype(np.float64), curves))
+        weight, bias = layer.weight.astype(np.float64), layer.bias.astype(np.float64)
+        curves: list[Activation] = []
+        if depth == 0:
+            weight = weight / encoding.input_scale
+            bias = bias - weight @ encoding.input_mean
+        if layer is network.layers[-1]:
+            weight, bias = weight * target.scale, bias * target.scale + target.mean
+        elif layer.pieces is None:
+            curves = [as_target(network.activation)] * len(bias)
+        else:
+            curves = [network.curve(depth, channel) for channel in range(len(bias))]
+        layers.append((weight, bias, curves))
     outputs = [target.name] if target.classes is None else [f"{target.name}={label}" for label in target.classes]
-    mean, scale = encoding.input_mean, encoding.input_scale
-    model = Model(layers, encoding.input_names, outputs).in_raw_units(mean, scale, target.mean, target.scale)
-    answers = run.test_targets if target.classes else run.test_targets[:, None] * target.scale + target.mean
-    test = TestSet(run.test_inputs * scale + mean, answers, target.metric) if len(answers) else None
-    if test is None and max_loss is not None:
-        raise InputError("A loss is measured on held-out rows, and this run has none. Train with --test-fraction 0.2.")
-    return compile_model(model, run.calibration * scale + mean, bits, test=test, max_loss=max_loss, **options)
+    return FloatNetwork.chain(layers, encoding.input_names, outputs)

@@ -41,8 +41,9 @@ class Tables:
     magnitude: int  # a bound on everything that is computed
 
     @property
-    def data_bytes(self) -> int:
-        return sum(map(column_bytes, self.columns.values()))
+    def has_shapes(self) -> bool:
+        """Whether `weight`, `drop` and `bits` have an entry for each distinct `shape` of term, not for each term."""
+        return "shape" in self.columns
 
 
 # `watch` has bit 0 set if the clip's low end counts as saturation, and bit 1 for its high end.
@@ -76,6 +77,9 @@ def tables_of(network: IntegerNetwork) -> Tables:
     terms_table = np.array([term for terms in dense or term_lists for term in terms], dtype=np.int64).reshape(-1, 4)
     columns = {key: _column(rows, key) for key in _NEURON_COLUMNS}
     columns |= dict(zip(_TERM_COLUMNS, terms_table.T, strict=True))
+    shapes, numbers = np.unique(terms_table[:, 1:], axis=0, return_inverse=True)
+    if sum(map(column_bytes, (*shapes.T, numbers.ravel()))) + 16 < sum(map(column_bytes, terms_table.T[1:])):
+        columns |= dict(zip(_TERM_COLUMNS[1:], shapes.T, strict=True)) | {"shape": numbers.ravel()}
     if dense:
         del columns["source"]
     columns |= {"words": np.array(words.listed, dtype=np.int64), "outputs": np.array(network.outputs)}

@@ -1,0 +1,143 @@
+"""The half of `knotsmith compile` that takes a whole network: a run folder or an ONNX file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from knotsmith.cli.output import print_notes
+from knotsmith.core.errors import InputError
+
+if TYPE_CHECKING:
+    from knotsmith.network import NetworkDesign
+    from knotsmith.network.importers import Imported
+    from knotsmith.network.options import NetworkOptions
+
+_FOR_ONNX = ("calibration", "test", "target", "ignore")
+
+
+@Parameter(name="*", group="A whole network")
+@dataclass(frozen=True, kw_only=True)
+class NetworkArguments:
+    bits: int | None = None
+    """The most bits that an input or an activation gets. By default each gets what keeps it close to the model."""
+    max_loss: float | None = None
+    """Find the fewest bits whose test error is within this loss of the float model's."""
+    argmax: bool = False
+    """Give a classifier's class number, in place of a score for each class."""
+    calibration: Path | None = None
+    """For an ONNX model: typical inputs, as a table with a column for each, or as a .npy array."""
+    test: Path | None = None
+    """For an ONNX model: a table of held-out rows to score it on."""
+    target: str | None = None
+    """The column of those tables that holds the answers, and so is no input."""
+    ignore: Annotated[tuple[str, ...] | None, Parameter(consume_multiple=True)] = None
+    """Other columns of those tables that are no inputs."""
+
+    def given(self) -> dict[str, Any]:
+        return {option: value for option, value in vars(self).items() if value is not None and value is not False}
+
+
+def is_network(word: str) -> bool:
+    if not os.path.isdir(word):  # noqa: PTH112  # Path.is_dir raises on a long formula
+        return word.lower().endswith(".onnx")
+    from knotsmith.training.run import is_run
+
+    return is_run(word)
+
+
+def network_design(path: Path, arguments: NetworkArguments, decimal: str | None, **others: Any) -> "NetworkDesign":
+    """`others` are the fields of `NetworkOptions` that a function takes too."""
+    from knotsmith.network.options import NetworkOptions
+
+    options = NetworkOptions(bits=arguments.bits, max_loss=arguments.max_loss, argmax=arguments.argmax, **others)
+    if not path.is_dir():
+        return _from_onnx(path, arguments, decimal, options)
+    if misplaced := [option for option in arguments.given() if option in _FOR_ONNX] + ["decimal"] * bool(decimal):
+        raise InputError(f"--{misplaced[0]} is for an ONNX model. The run {path} has its own rows: leave it out.")
+    from knotsmith.training.hardware import compile_run
+    from knotsmith.training.run import load_run
+
+    return compile_run(load_run(path), options)
+
+
+def _from_onnx(
+    path: Path, arguments: NetworkArguments, decimal: str | None, options: "NetworkOptions"
+) -> "NetworkDesign":
+    from knotsmith.network.driver import compile_imported
+    from knotsmith.network.importers import import_model
+
+    if arguments.calibration is None:
+        raise InputError(f"{path} needs typical inputs, to set the range of each value. Give --calibration rows.csv.")
+    if arguments.test and arguments.target is None:
+        raise InputError(f"--test needs the column of {arguments.test} that holds the answers. Give --target NAME.")
+    if arguments.max_loss is not None and not arguments.test:
+        raise InputError("--max-loss is measured on held-out rows. Give --test rows.csv and --target NAME.")
+    if arguments.calibration.suffix.lower() == ".npy":
+        rows = _read_array(arguments.calibration)
+        imported = import_model(path, rows.shape[1:])
+    else:
+        imported = import_model(path)
+        rows, _ = _read_rows(arguments.calibration, imported, arguments, decimal, needs_answers=False)
+    test = None
+    if arguments.test:
+        names = list(rows) if isinstance(rows, dict) else None
+        test = _read_rows(arguments.test, imported, arguments, decimal, needs_answers=True, names=names)
+    return compile_imported(imported, rows, options, test=test)
+
+
+def _read_array(path: Path) -> Any:
+    import numpy as np
+
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as an array of numbers ({error}). Save it with numpy.save.") from error
+
+
+def _read_rows(
+    path: Path,
+    imported: "Imported",
+    arguments: NetworkArguments,
+    decimal: str | None,
+    *,
+    needs_answers: bool,
+    names: Sequence[str] | None = None,
+) -> tuple[Any, Any]:
+    """The inputs, by name if the table has names, and the answers if they are needed."""
+    import numpy as np
+
+    from knotsmith.tables import name_key, read_table
+
+    network, width = imported.network, len(imported.network.input_names)
+    names = network.input_names if imported.named else names
+    table = read_table(path, expected=names or (), decimal=decimal)
+    if names and table.has_header:
+        columns = [table.find(name) for name in names]
+    else:
+        left_out = {table.find(name) for name in arguments.ignore or ()}
+        # Calibration rows need not have the answers.
+        is_listed = table.has_header and name_key(arguments.target or "") in map(name_key, table.names)
+        if arguments.target and (needs_answers or is_listed or len(table.names) - len(left_out) > width):
+            left_out.add(table.find(arguments.target))
+        columns = [name for name in table.names if name not in left_out]
+    if len(columns) != width:
+        raise InputError(
+            f"{path} has {len(columns):,} columns of inputs, and the model takes {width:,}. Give "
+            "them in the model's order, and name any others with --target and --ignore."
+        )
+    values = np.stack([table.numbers(column) for column in columns], axis=1)
+    gaps = np.argwhere(np.isnan(values))
+    if len(gaps):
+        row, column = table.rows[gaps[0, 0]], columns[gaps[0, 1]]
+        raise InputError(f"{path}, row {row}: column {column!r} has no value. Fill it, or remove the row.")
+    answers = None
+    if needs_answers and arguments.target:
+        column = table.find(arguments.target)
+        answers = table.numbers(column) if table.is_numeric(column) else np.asarray(table.labels(column))
+    print_notes(table.notes)
+    return dict(zip(names or columns, values.T, strict=True)) if table.has_header else values, answers

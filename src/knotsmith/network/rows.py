@@ -1,0 +1,72 @@
+"""Users' rows as arrays: from arrays, tensors and data frames, whose columns are matched by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError
+from knotsmith.network.floating import numbered
+
+
+def as_numbers(what: str, values: Any) -> Floats:
+    """From an array, a data frame, a list or a tensor on any device."""
+    try:
+        plain = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+        if plain.dtype.kind not in "iubfO":
+            raise TypeError(f"they are of type {plain.dtype}")
+        return plain.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot read {what} as numbers ({error}). Give an array or a tensor.") from error
+
+
+def as_finite(what: str, values: Any) -> Floats:
+    array = as_numbers(what, values)
+    if not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
+        raise InputError(f"Row {row} of {what} has a NaN or an infinity. Remove or fill it.")
+    return array
+
+
+def as_rows(what: str, values: Any, width: int, least: int = 1) -> Floats:
+    """(rows, width), with each row flattened."""
+    rows = as_finite(what, values)
+    if rows.ndim < 2 or len(rows) < least or rows.size != len(rows) * width:
+        raise InputError(f"The shape of {what} is {rows.shape}. Give at least {least} rows of {width} values each.")
+    return rows.reshape(len(rows), width)
+
+
+def labels_of(values: Any) -> list[Any] | None:
+    """A frame's columns, a lone row's index or a dictionary's keys. Mere positions, such as 0, 1, 2, give None."""
+    if not (isinstance(values, Mapping) or hasattr(values, "keys")):
+        return None
+    labels = list(values.keys())
+    return None if labels == list(range(len(labels))) and not isinstance(values, Mapping) else labels
+
+
+def by_name(what: str, values: Any, names: Sequence[str]) -> Any:
+    """Labelled values as an array in the order of `names`, and anything else as it is.
+
+    The input `kind=flat` may come from a column `kind` of categories. Other columns are ignored.
+    """
+    labels = labels_of(values)
+    if labels is None:
+        return values
+    known = {str(label): label for label in labels}
+    if tuple(names) == numbered("x", len(names)) and not known.keys() >= {*names} and len(labels) == len(names):
+        names = [str(label) for label in labels]  # The model has no names of its own to go by.
+    if len(known) < len(labels):
+        raise InputError(f"Two columns of {what} have the same name. Rename or drop one.")
+    return np.stack(np.broadcast_arrays(*(_column(what, values, known, name) for name in names)), axis=-1)
+
+
+def _column(what: str, values: Any, known: Mapping[str, Any], name: str) -> Floats:
+    if name in known:
+        return as_numbers(f"column {name!r} of {what}", values[known[name]])
+    for place in (place for place, character in enumerate(name) if character == "="):
+        if name[:place] in known:
+            cells = np.asarray(values[known[name[:place]]], dtype=object)
+            # pandas holds the category 2 as 2.0 in a column that has a gap.
+            return np.isin(cells.astype(str), [name[place + 1 :], f"{name[place + 1 :]}.0"]).astype(np.float64)
+    raise InputError(f"There is no column {name!r} in {what}. Add it, or give a plain array in the inputs' order.")
