@@ -155,6 +155,8 @@ def test_an_extreme_but_valid_field_is_written(saved, place, value):
         ("table", ("rescale",), 2**40),
         ("curve", ("max_error",), np.inf),
         ("run", ("target", "classes"), ["x"]),
+        ("run", ("features", 0, "scale"), DROPPED),
+        ("table", ("input", "scale"), DROPPED),
     ],
     indirect=["saved"],
 )

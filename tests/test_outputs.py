@@ -247,6 +247,7 @@ def test_a_narrow_encoding_loses_no_output(inputs):
     [
         ("Fit", "fitting/curve_v1.json"),
         ("Design", "compiler/design_v1.json"),
+        ("NetworkDesign", "network/network_v1.json"),
         ("RuntimeTable", "runtimes/table_v1.json"),
     ],
 )

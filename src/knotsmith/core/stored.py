@@ -1,19 +1,15 @@
 """The envelope around every saved JSON file: its kind and its format version."""
 
-import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any
 
 import msgspec
 
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import STAMP, Files, StrPath, digest, listed_digest
-
-Record = TypeVar("Record")
 
 _SIGNS_OF_DAMAGE = (
     msgspec.DecodeError,
@@ -79,26 +75,8 @@ def read_part(path: Path, fields: Mapping[str, Any]) -> bytes:
     return data
 
 
-def typed(kind: type[Record], value: Any, name: str = "a field") -> Record:
-    """A JSON value as a type, with dataclasses built by their annotations. Call it inside `reading`."""
-    origin, parts = get_origin(kind) or kind, get_args(kind)
-    result: Any = value
-    if origin is UnionType:  # always `X | None`
-        result = None if value is None else typed(parts[0], value, name)
-    elif dataclasses.is_dataclass(kind):
-        # A field whose default is None may be absent, as it is from a file written before the field was added.
-        value = {field.name: None for field in dataclasses.fields(kind) if field.default is None} | value
-        result = kind(**{key: typed(hint, value[key], key) for key, hint in get_type_hints(kind).items()})
-    elif origin in (list, tuple, Sequence) and isinstance(value, list):
-        hints = parts if origin is tuple and ... not in parts else parts[:1] * len(value)
-        items = [typed(hint, item, name) for hint, item in zip(hints, value, strict=True)]
-        result = tuple(items) if origin is tuple else items
-    elif origin is float and type(value) in (int, float):
-        result = float(value)
-    elif origin is bool and value in (0, 1):
-        result = bool(value)
-    elif not (value in parts if origin is Literal else origin is Any or type(value) is origin):
-        raise TypeError(f"{name} cannot be {value!r:.40}")
-    elif origin is int and abs(value) >= 2**63:
-        raise ValueError(f"{name} is too large")
-    return result
+def require_fields(entries: Iterable[Mapping[str, Any]], *names: str) -> None:
+    """For fields that have defaults, which msgspec would put in their place unnoticed. Call it inside `reading`."""
+    for entry in entries:
+        if missing := [name for name in names if name not in entry]:
+            raise KeyError(missing[0])

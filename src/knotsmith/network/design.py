@@ -155,7 +155,8 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         return f"<NetworkDesign {self.summary()}. {self.scores}>"
 
     def __str__(self) -> str:
-        return "\n".join([f"{self.summary()}.", str(self.scores), *self.notes])
+        wrapper = [] if self.ports == PLAIN_PORTS else [self.hardware.top.summary()]
+        return "\n".join([f"{self.summary()}.", str(self.scores), *self.notes, *wrapper])
 
     def _repr_html_(self) -> str:
         return report.card(str(self), curves(self.network))

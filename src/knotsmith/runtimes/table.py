@@ -16,7 +16,7 @@ from knotsmith.core.comments import comment
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.names import check_identifier
-from knotsmith.core.stored import reading, to_json
+from knotsmith.core.stored import reading, require_fields, to_json
 from knotsmith.emit.templates import render
 from knotsmith.runtimes.interpolation import LEAST, MOST
 from knotsmith.runtimes.lookup import TableOperator
@@ -144,6 +144,7 @@ class RuntimeTable:
     def load(cls, path: StrPath) -> "RuntimeTable":
         """Open a `NAME_table.json`."""
         with reading(path, _KIND, FORMAT_VERSION) as fields:
+            require_fields([fields["input"], fields["output"]], "signed", "scale", "zero_point")
             target, entries = msgspec.convert([fields["target"], fields["entries"]], tuple[str, list[int]])
             lookup = msgspec.convert(
                 fields, TableOperator, strict=False

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import safetensors.numpy
@@ -15,7 +16,7 @@ from safetensors import SafetensorError
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
-from knotsmith.core.stored import read_part, reading, to_json, typed, with_parts
+from knotsmith.core.stored import read_part, reading, require_fields, to_json, with_parts
 from knotsmith.fitting import Fit
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.network import Layer, Perceptron
@@ -111,8 +112,9 @@ def load_run(folder: StrPath) -> Run:
             curves = ("points", "pieces") if fields["activation"] in BASES and number < count - 1 else ()
             layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
         network = Perceptron(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
-        encoding = typed(Encoding, fields)
-        run = Run(network, encoding, typed(Response, fields["target"]), dict(fields["record"]), **rows)
+        require_fields([*fields["features"], fields["target"]], "mean", "scale")
+        encoding = msgspec.convert(fields, Encoding)
+        run = Run(network, encoding, msgspec.convert(fields["target"], Response), dict(fields["record"]), **rows)
         _check(run, fields["widths"])
     return run
 
