@@ -64,9 +64,6 @@ def compile_network(
     shape = (len(labels),) if labels else as_finite(_CALIBRATION, calibration).shape[1:]
     # A model that knows its own columns may be given a table with more.
     imported = import_model(model, shape if labels is None or hasattr(model, "forward") else None)
-    if hasattr(model, "float_network"):
-        classifier = getattr(model, "classes_", None) is not None
-        imported = replace(imported, named=True, classifier=imported.classifier or classifier)
     return compile_imported(imported, calibration, options, test=test, metric=metric, input_names=input_names)
 
 

@@ -3,6 +3,7 @@
 import re
 import warnings
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -91,3 +92,9 @@ def test_the_standards_cases_pass(operator, monkeypatch):
             )
         passed += 1
     assert passed
+
+
+def test_the_manual_lists_exactly_these_operators():
+    page = (Path(__file__).parents[3] / "docs" / "importing.md").read_text()
+    table = page.split("| kind | operators |")[1].split("\n\n")[0]
+    assert sorted(re.findall(r"\b[A-Z]\w+", table)) == sorted(HANDLERS)

@@ -52,6 +52,16 @@ def test_a_classifier_gives_one_score_for_each_class(classes):
     assert (imported.network.input_names, imported.named, imported.classifier) == (("a", "b", "c"), True, True)
 
 
+def test_our_estimators_alone_and_in_a_pipeline():
+    regressor = ks.SplineRegressor([3], steps=20)
+    classifier = make_pipeline(preprocessing.StandardScaler(), PCA(2), ks.SplineClassifier([3], steps=20))
+    regressor.fit(X, Y), classifier.fit(X, Y > 20)
+    np.testing.assert_allclose(import_model(regressor).network(X)[:, 0], regressor.predict(X), rtol=1e-4)
+    imported = import_model(classifier)
+    np.testing.assert_allclose(special.softmax(imported.network(X), axis=1), classifier.predict_proba(X), atol=1e-5)
+    assert (imported.classifier, import_model(regressor).classifier) == (True, False)
+
+
 def test_several_labels_keep_their_probabilities():
     model = small(MLPClassifier).fit(X, X > 0)
     np.testing.assert_allclose(import_model(model).network(X), model.predict_proba(X))
@@ -65,7 +75,7 @@ def test_several_labels_keep_their_probabilities():
         (DecisionTreeRegressor().fit(X, Y), "only StandardScaler"),
         (small(), "not fitted"),
         (MLPRegressor, "the class MLPRegressor"),
-        ([1, 2], "Cannot compile a list"),
+        ([1, 2], "Cannot compile this list"),
     ],
 )
 def test_other_models_are_refused(model, message):

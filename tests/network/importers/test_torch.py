@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
@@ -110,6 +112,7 @@ LAYOUTS = {
     "adaptive": (lambda: nn.Sequential(nn.AdaptiveAvgPool2d((5, 4)), nn.AdaptiveMaxPool2d((3, 6))), 2, 7, 6),
     "global": (lambda: nn.Sequential(nn.AdaptiveMaxPool1d(3), nn.AdaptiveAvgPool1d(1)), 2, 8),
     "minus infinity": (lambda: nn.Sequential(nn.ConstantPad1d(1, -torch.inf), nn.MaxPool1d(2)), 1, 4),
+    "an embedding": (lambda: Forward(lambda x, f: f((x > 0).long() + 2 * (x > 1)), nn.Embedding(4, 3)), 2),
     "a dead branch": (lambda: Forward(lambda x, f: (f(x), 2 * x)[1], nn.LayerNorm(3)), 3),
     "inference mode": (lambda: Forward(torch.inference_mode()(lambda x, f: F.gelu(f(x))), nn.Linear(3, 2)), 3),
 }
@@ -125,6 +128,24 @@ def test_the_network_equals_the_module(name):
 @pytest.mark.parametrize("convert", [torch.jit.script, torch.fx.symbolic_trace, lambda m: m.to(torch.bfloat16)])
 def test_scripted_traced_and_narrow_models(convert):
     checked(convert(nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 1))), 3, tolerance=0.02)
+
+
+def test_the_callers_modes_do_not_matter():
+    with torch.inference_mode():
+        model = nn.Sequential(nn.Linear(3, 2), nn.ReLU(inplace=True))
+        with torch.autocast("cpu"):
+            network = import_model(model, (3,)).network
+    np.testing.assert_array_equal(network.layers[0].weight.toarray(), model[0].weight.detach())
+
+
+def test_images_may_be_given_to_a_model_that_takes_them_flattened():
+    assert import_model(nn.Linear(6, 2), (2, 3)).network.weight_count == 12
+
+
+@pytest.mark.parametrize("scale", [0.25, torch.tensor(0.25)])
+def test_fake_quantisation_is_a_curve(scale):
+    zero = 3 if isinstance(scale, float) else torch.tensor(3, dtype=torch.int32)
+    checked(Forward(lambda x: torch.fake_quantize_per_tensor_affine(x, scale, zero, 0, 15)), 3)
 
 
 def test_several_outputs_follow_each_other():
@@ -224,12 +245,42 @@ def locked():
         (nn.Linear(3, 1), r"fails in model\.1 \(Linear\) on rows of shape \(6,\)"),
         (ks.nn.Spline(3), "takes 3 channels, but gets 2"),
         (nn.Linear(2, 2, device="meta"), "meta device"),
+        (nn.LazyLinear(2), "lazy"),
+        (Forward(lambda x: x.cumsum(1)), "operator cumsum: this operator is not supported"),
         (locked(), "Cannot copy"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_by_name(layer, message):
     with pytest.raises(ks.InputError, match=message):
         import_model(nn.Sequential(nn.Linear(6, 2), layer, nn.ReLU()), (6,))
+
+
+STEPS = [
+    lambda a, b, f: f(a),
+    lambda a, b, f: f(a) - 2 * b,
+    lambda a, b, f: a + b,
+    lambda a, b, f: a * f.bias + 1,
+    lambda a, b, f: a.relu(),
+    lambda a, b, f: a * torch.sigmoid(1 - a),
+    lambda a, b, f: torch.maximum(a, b),
+    lambda a, b, f: torch.minimum(a, b.flip(1)),
+    lambda a, b, f: torch.cat([a[:, 1:], b[:, :1]], 1),
+    lambda a, b, f: F.pad(a[:, 1:], (1, 0), value=0.5),
+    lambda a, b, f: a.mean(1, keepdim=True).expand(-1, 4),
+    lambda a, b, f: a * torch.tensor([0, 1, 0, -1]),
+]
+
+
+@given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(1, 3), st.integers(1, 9)), min_size=6, max_size=20))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_any_graph_of_these_steps(steps):
+    def graph(x, *layers):
+        values = [x]
+        for (step, near, far), layer in zip(steps, layers, strict=True):
+            values.append(step(values[-near % len(values)], values[-far % len(values)], layer))
+        return torch.cat(values[-3:], 1)
+
+    checked(Forward(graph, *(nn.Linear(4, 4) for _ in steps)).double(), 4)
 
 
 def test_sums_fold_unless_that_makes_more_weights():

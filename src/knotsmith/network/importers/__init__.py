@@ -14,15 +14,13 @@ __all__ = ["Imported", "import_model"]
 def import_model(model: Any, shape: tuple[int, ...] | None = None) -> Imported:
     """`shape` is that of one calibration row. The network reads a row flattened in C order.
 
-    The model is an `nn.Module`, an ONNX path or model, a scikit-learn estimator, or has a method `float_network`.
+    The model is an `nn.Module`, an ONNX path or model, or a scikit-learn estimator, such as one of ours.
     """
     shape = None if shape is None else tuple(shape)
     if isinstance(model, type):
         raise InputError(f"Cannot compile the class {model.__name__}. Give a trained instance of it.")
     if isinstance(model, FloatNetwork):
         return Imported(model)
-    if hasattr(model, "float_network"):
-        return Imported(model.float_network())
     if _is(model, "torch.nn", "Module"):
         from knotsmith.network.importers.from_torch import read_module
 
@@ -39,8 +37,8 @@ def import_model(model: Any, shape: tuple[int, ...] | None = None) -> Imported:
             raise ToolError("Reading an ONNX model needs the onnx extra. Run: pip install onnx") from error
         return read_onnx(model, shape)
     raise InputError(
-        f"Cannot compile a {type(model).__name__} as a network. Give a torch.nn.Module, an ONNX file or a scikit-learn "
-        "MLP. Keras writes ONNX with model.export('model.onnx', format='onnx')."
+        f"Cannot compile this {type(model).__name__} as a network. Give a torch.nn.Module with its weights loaded, a "
+        "scikit-learn MLP, or an ONNX file, which Keras writes with model.export('model.onnx', format='onnx')."
     )
 
 

@@ -17,7 +17,7 @@ from knotsmith.core.errors import InputError, KnotsmithError
 from knotsmith.network.importers import operators as ops
 from knotsmith.network.importers.imported import Imported
 from knotsmith.network.importers.onnx_operators import HANDLERS, REASONS, OnnxNode
-from knotsmith.network.importers.recording import Recording, Signal, Unsupported
+from knotsmith.network.importers.recording import Recording, Signal, Unsupported, first_line
 
 MIN_OPSET = 7  # before it, broadcasting had rules of its own
 
@@ -69,7 +69,7 @@ def _checked(source: Any) -> onnx.ModelProto:
         model = onnx.shape_inference.infer_shapes(inliner.inline_local_functions(model) if model.functions else model)
     except _INVALID as error:
         raise InputError(
-            f"{what} is damaged, or is newer than onnx {onnx.__version__} ({_first_line(error)}). "
+            f"{what} is damaged, or is newer than onnx {onnx.__version__} ({first_line(error)}). "
             "Export it again, or upgrade onnx."
         ) from error
     if (opset := _opset(model)) < MIN_OPSET:
@@ -90,14 +90,10 @@ def _loaded(path: Path) -> onnx.ModelProto:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
     except (OSError, *_INVALID) as error:
         raise InputError(
-            f"{str(path)!r} keeps its weights in another file, which is missing or damaged ({_first_line(error)}). "
+            f"{str(path)!r} keeps its weights in another file, which is missing or damaged ({first_line(error)}). "
             "Put that file beside the model, or export it again with external_data=False."
         ) from error
     return model
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".")
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -152,7 +148,7 @@ def _run_graph(graph: onnx.GraphProto, values: dict[str, Any], opset: int, recor
     try:
         values.update({tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer})
     except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"The ONNX model's weights are damaged ({_first_line(error)}). Export it again.") from error
+        raise InputError(f"The ONNX model's weights are damaged ({first_line(error)}). Export it again.") from error
     types = {value.name: value.type.tensor_type.elem_type for value in (*graph.value_info, *graph.output)}
     for node in graph.node:
         recording.node = f"the {node.op_type} node {node.name or ', '.join(node.output)!r}"
@@ -171,9 +167,7 @@ def _run_graph(graph: onnx.GraphProto, values: dict[str, Any], opset: int, recor
             raise
         except Exception as error:  # ONNX's reference raises whatever NumPy does, and wraps some of that.
             raise _NodeFailed(
-                recording.message(
-                    f"{_first_line(error)}. Check that the model runs in onnxruntime, or export it again."
-                )
+                recording.message(f"{first_line(error)}. Check that the model runs in onnxruntime, or export it again.")
             ) from error
         values.update(dict.fromkeys(node.output, InputError(recording.message(reason))))
         values.update(zip(node.output, results, strict=False))

@@ -1,10 +1,14 @@
-"""Reading a fitted scikit-learn multilayer perceptron, with the scalers around it."""
+"""Reading a fitted multilayer perceptron, with the scalers around it.
+
+It is scikit-learn's own, or any estimator that offers `float_network()`, as ours do from a package above this one.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
+from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -14,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from knotsmith.core.errors import InputError
 from knotsmith.functions import as_target
+from knotsmith.network.floating import FloatNetwork, Sums
 from knotsmith.network.importers import operators as ops
 from knotsmith.network.importers.imported import Imported
 from knotsmith.network.importers.recording import Recording, Signal
@@ -32,6 +37,8 @@ def read_estimator(model: Any) -> Imported:
             raise InputError(f"Cannot compile {label}: it is not fitted. Call fit() first.") from error
     if not hasattr(first, "n_features_in_"):
         raise InputError(f"Cannot compile a {type(model).__name__}. Give a fitted model made of {_STEPS}.")
+    if hasattr(first, "float_network"):
+        return Imported(first.float_network(), named=True, classifier=is_classifier(first))
     recording = Recording()
     imported = recording.finish([_through(steps, recording.input([first.n_features_in_], 1))], 1)
     network, last = imported.network, steps[-1][1]
@@ -49,7 +56,8 @@ def _steps(model: Any, label: str) -> list[tuple[str, Any]]:
 
 
 def _picks_one_class(step: Any) -> bool:
-    return isinstance(step, MLPClassifier) and (step.out_activation_ == "softmax" or step.n_outputs_ == 1)
+    has_several_labels = isinstance(step, MLPClassifier) and step.out_activation_ != "softmax" and step.n_outputs_ > 1
+    return is_classifier(step) and not has_several_labels
 
 
 def _through(steps: list[tuple[str, Any]], x: Signal) -> Signal:
@@ -63,6 +71,8 @@ def _through(steps: list[tuple[str, Any]], x: Signal) -> Signal:
             x = x * (1 / np.sqrt(step.explained_variance_).clip(np.finfo(float).eps)) if step.whiten else x
         elif isinstance(step, MLPRegressor | MLPClassifier):
             x = _perceptron(step, x)
+        elif hasattr(step, "float_network") and len((own := step.float_network()).input_names) == x.shape[-1]:
+            x = _replayed(own, x)
         elif type(step) is TransformedTargetRegressor and (line := _line(step.transformer_)):
             x = (_through(_steps(step.regressor_, "the regressor"), x) + -line[1]) * (1 / line[0])
         else:
@@ -88,6 +98,16 @@ def _line(step: Any) -> tuple[Any, Any] | None:
             return None
     slope = 1.0 if step.scale_ is None else 1 / step.scale_.astype(np.float64)
     return slope, 0.0 if centre is None else -centre * slope
+
+
+def _replayed(network: FloatNetwork, x: Signal) -> Signal:
+    for layer in network.layers:
+        assert isinstance(layer, Sums)
+        results = x.recording.linear(x, layer.weight) + layer.bias
+        if layer.curves:
+            results = x.recording.activated(results, np.fromiter(layer.curves, object))
+        x = x.holding(np.hstack([x.tags, results.tags]))
+    return x[:, list(network.outputs)]
 
 
 def _perceptron(model: Any, x: Signal) -> Signal:

@@ -5,6 +5,7 @@ operators that work in place need no rules of their own.
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -22,7 +23,7 @@ from knotsmith.core.errors import InputError, KnotsmithError
 from knotsmith.network.floating import CompiledUnit
 from knotsmith.network.importers import operators as ops
 from knotsmith.network.importers.imported import Imported
-from knotsmith.network.importers.recording import Recording, Signal, Unsupported
+from knotsmith.network.importers.recording import Recording, Signal, Unsupported, first_line
 from knotsmith.network.importers.torch_operators import SHAPED_LIKE, handler, reason_against
 
 _BATCH = 2  # the second row shows up any operator that mixes rows
@@ -32,35 +33,48 @@ _LEAVES_TORCH = (
 )
 
 
+class _ForwardFailed(InputError):
+    """The model's own code raised an error."""
+
+
 def read_module(model: nn.Module, shape: tuple[int, ...] | None) -> Imported:
     if shape is None:
         raise InputError("A PyTorch model does not say what shape its input has. Give calibration rows of that shape.")
+    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        try:
+            return _recorded(_stand_in(model), shape or (1,))
+        except _ForwardFailed:
+            if len(shape) > 1:  # Images may be given to a model that takes them flattened.
+                with suppress(_ForwardFailed):
+                    return _recorded(_stand_in(model), (math.prod(shape),))
+            raise
+
+
+def _recorded(model: nn.Module, shape: tuple[int, ...]) -> Imported:
     recording = Recording()
     watcher = _Watcher(recording)
-    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        stand_in = _stand_in(model)
-        watcher.enter_layers(stand_in)
-        like = next((each for each in (*stand_in.parameters(), *stand_in.buffers()) if each.is_floating_point()), None)
-        signal = recording.input(shape or (1,), _BATCH)
-        x = (torch.zeros(()) if like is None else like).new_zeros(signal.shape)
-        watcher.write(x, signal)
-        try:
-            with _Exits(watcher), watcher:
-                result = stand_in(x)
-        except KnotsmithError:
-            raise
-        except Exception as error:  # It is the user's own code, and can raise anything.
-            raise InputError(
-                f"The model fails in {watcher.layers[-1]} on rows of shape {signal.shape[1:]}: {error}\n"
-                "Give calibration rows in the shape that forward() takes as its only argument, with the batch first."
-            ) from error
-        return recording.finish([watcher.read(tensor) for tensor in _tensors(result)], _BATCH)
+    watcher.enter_layers(model)
+    like = next((each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()), torch.zeros(()))
+    signal = recording.input(shape, _BATCH)
+    x = like.new_zeros(signal.shape)
+    watcher.write(x, signal)
+    try:
+        with torch.autocast(x.device.type, enabled=False), _Exits(watcher), watcher:
+            result = model(x)
+    except KnotsmithError:
+        raise
+    except Exception as error:  # It is the user's own code, and can raise anything.
+        raise _ForwardFailed(
+            f"The model fails in {watcher.layers[-1]} on rows of shape {shape}: {first_line(error)}. "
+            "Give calibration rows in the shape that forward() takes as its only argument, with the batch first."
+        ) from error
+    return recording.finish([watcher.read(tensor) for tensor in _tensors(result)], _BATCH)
 
 
 def _stand_in(model: nn.Module) -> nn.Module:
     """A copy to run, since even a forward pass can change a module."""
-    if any(each.is_meta for each in model.parameters()):
-        raise InputError("The model is on the meta device, so it has no weights. Load them first.")
+    if any(each.is_meta or nn.parameter.is_lazy(each) for each in model.parameters()):
+        raise InputError("The model has no weights yet: it is lazy, or on the meta device. Train or load it first.")
     # Pruning and weight norm leave the results of autograd among a module's attributes, and those refuse to be copied.
     held = [value for module in model.modules() for value in _tensors(vars(module)) if not value.is_leaf]
     copies: dict[int, Any] = {id(value): value.detach().clone() for value in held}

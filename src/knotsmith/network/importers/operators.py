@@ -12,8 +12,8 @@ from knotsmith.network.importers.expressions import Elementwise
 from knotsmith.network.importers.recording import Recording, Signal, Unsupported
 
 UNKNOWN = (
-    "it is not a weighted sum, a maximum, a rearrangement or an elementwise function. Replace it with those, "
-    "or compile the model's parts before and after it."
+    "this operator is not supported. Build it from dense layers, convolutions, pooling, reshapes and elementwise "
+    "functions, or compile the model's parts before and after it."
 )
 NORMALISES = "it divides by a spread that it computes from its input. Use batch norm, which folds into the weights."
 RECURS = "a recurrent layer multiplies values by gates. Use a 1-D convolution or dense layers over a window."

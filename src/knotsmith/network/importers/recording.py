@@ -34,7 +34,10 @@ _LOW = _NO_VALUE = 2**32 - 1
 _OTHER_ROW = -1
 # Folding, and dropping what no output reads, can shrink a network, so the recording may be this many times the limit.
 _UNFOLDED = 16
-_MIXES_ROWS = "it mixes the rows of a batch, and the circuit sees one row at a time. Keep to each row's own axes."
+_MIXES_ROWS = (
+    "it mixes the rows of a batch, and the circuit sees one row at a time. "
+    "Check the shape of the calibration rows, and keep to each row's own axes."
+)
 _TWO_VALUES = (
     "it combines two different values other than by a sum, a maximum or a minimum, as gates and attention do. "
     "Use a sum or a concatenation there, or compile only the model's activations with knotsmith.compile."
@@ -44,6 +47,11 @@ _INNER_SOFTMAX = "a softmax can only be the model's last step. End the model the
 
 class Unsupported(Exception):
     """The current operator cannot be recorded. The message is the reason, and then the way out."""
+
+
+def first_line(error: Exception) -> str:
+    """Of a framework's error, to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".")
 
 
 @dataclass(frozen=True, eq=False)

@@ -180,6 +180,10 @@ def _batch_norm(x: Signal, gain: Any, bias: Any, mean: Any, variance: Any, train
     return ops.batch_norm(x, gain, bias, mean, variance, eps)
 
 
+def _frozen_batch_norm(x: Signal, gain: Any, bias: Any, mean: Any, variance: Any, _: float, eps: float) -> Signal:
+    return ops.batch_norm(x, gain, bias, mean, variance, eps)
+
+
 def _reduce(kind: str, x: Any, axes: Any = None, keep: bool = False, dtype: object = None) -> Signal:
     if _is_tensor(axes):  # torch.max(a, b)
         return ops.elementwise(np.maximum if kind == "max" else np.minimum, x, axes)
@@ -194,6 +198,11 @@ def _rrelu(x: Signal, _: Any, lower: float = 1 / 8, upper: float = 1 / 3, traini
     if training:
         raise Unsupported(ops.RANDOM)
     return ops.elementwise(_Call("leaky_relu", (torch.float64, (lower + upper) / 2)), x)
+
+
+def _fake_quantize(x: Signal, scale: Any, zero: Any, low: int, high: int) -> Signal:
+    codes = ops.elementwise(np.rint, ops.elementwise(np.divide, x, scale))
+    return ops.clip(codes, low - zero, high - zero) * scale
 
 
 def _spline(x: Signal, points: Any, basis: str, low: float, high: float, dim: int, order: int) -> Signal:
@@ -228,11 +237,17 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     "masked_fill": lambda x, mask, value: ops.where(mask, value, x),
     "log_sigmoid_forward": partial(_elementwise, "log_sigmoid", [torch.float64]),
     "rrelu_with_noise": _rrelu,
+    "fake_quantize_per_tensor_affine_cachemask": _fake_quantize,
+    "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams": lambda x, scale, zero, _, low, high: _fake_quantize(
+        x, scale, zero, low, high
+    ),
     "spline": _spline,
+    "embedding": lambda table, index, *_: ops.looked_up(table, index, 0),
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), ops.matmul),
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), _addmm),
     **dict.fromkeys(("convolution", "_convolution"), _convolution),
     **dict.fromkeys(("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"), _batch_norm),
+    "_native_batch_norm_legit_no_training": _frozen_batch_norm,
     **{f"max_pool{rank}d_with_indices": partial(_max_pool, rank) for rank in (2, 3)},
     **{f"avg_pool{rank}d": partial(_average_pool, rank) for rank in (2, 3)},
     **{f"adaptive_max_pool{rank}d": partial(_adaptive_pool, "max") for rank in (2, 3)},
