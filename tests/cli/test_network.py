@@ -124,3 +124,15 @@ def test_an_onnx_file_with_the_wrong_rows_is_refused(command, scores):
     ]:
         assert message in command("compile", "model.onnx", *options).error
     assert "absent.onnx" in command("compile", "absent.onnx", "--calibration", "rows.csv").error
+
+
+def test_a_table_fixes_a_length_that_the_model_leaves_open(command):
+    graph = "graph (float[N, 1, T] x) => (float[N, 1, 1] y) { y = GlobalAveragePool(x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "mean.onnx")
+    np.savetxt("rows.csv", np.random.default_rng(0).normal(size=(40, 4)), delimiter=",", header="a,b,c,y", comments="")
+    assert command("compile", "mean.onnx", "--calibration", "rows.csv", "--target", "y", "--out", "build").status == 0
+    assert ks.NetworkDesign.load("build")([[0.1, 0.2, 0.6]]) == pytest.approx(0.3, abs=0.05)
+
+
+def test_a_model_in_another_format_is_told_how_to_get_onnx(command):
+    assert "torch.onnx.export" in command("compile", "model.pt", "--calibration", "rows.csv").error

@@ -87,7 +87,7 @@ def compile(
     reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
     design: Design | NetworkDesign
     estimate = None
-    if activation is None and is_network(target):
+    if activation is None and (network.calibration or is_network(target)):
         _refuse_function_options(target, asdict(function) | {"columns": columns})
         common = {"device": function.device, "stages": stages, "name": name or "network", **asdict(ports)}
         design = network_design(Path(target), network, decimal, **common)

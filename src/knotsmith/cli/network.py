@@ -13,7 +13,6 @@ from knotsmith.core.errors import InputError
 
 if TYPE_CHECKING:
     from knotsmith.network import NetworkDesign
-    from knotsmith.network.importers import Imported
     from knotsmith.network.options import NetworkOptions
 
 _FOR_ONNX = ("calibration", "test", "target", "ignore")
@@ -68,7 +67,7 @@ def _from_onnx(
     path: Path, arguments: NetworkArguments, decimal: str | None, options: "NetworkOptions"
 ) -> "NetworkDesign":
     from knotsmith.network.driver import compile_imported
-    from knotsmith.network.importers import import_model
+    from knotsmith.network.importers import ShapeNeeded, import_model
 
     if arguments.calibration is None:
         raise InputError(f"{path} needs typical inputs, to set the range of each value. Give --calibration rows.csv.")
@@ -80,12 +79,18 @@ def _from_onnx(
         rows = _read_array(arguments.calibration)
         imported = import_model(path, rows.shape[1:])
     else:
-        imported = import_model(path)
-        rows, _ = _read_rows(arguments.calibration, imported, arguments, decimal, needs_answers=False)
+        try:
+            imported = import_model(path)
+            width = len(imported.network.input_names)
+            rows, _ = _read_rows(arguments.calibration, width, arguments, decimal, needs_answers=False)
+        except ShapeNeeded:  # such as the length of a window, which the table then gives
+            rows, _ = _read_rows(arguments.calibration, None, arguments, decimal, needs_answers=False)
+            imported = import_model(path, (len(rows),) if isinstance(rows, dict) else rows.shape[1:])
     test = None
     if arguments.test:
         names = list(rows) if isinstance(rows, dict) else None
-        test = _read_rows(arguments.test, imported, arguments, decimal, needs_answers=True, names=names)
+        width = len(imported.network.input_names)
+        test = _read_rows(arguments.test, width, arguments, decimal, needs_answers=True, names=names)
     return compile_imported(imported, rows, options, test=test)
 
 
@@ -101,7 +106,7 @@ def _read_array(path: Path) -> Any:
 
 def _read_rows(
     path: Path,
-    imported: "Imported",
+    width: int | None,
     arguments: NetworkArguments,
     decimal: str | None,
     *,
@@ -113,8 +118,6 @@ def _read_rows(
 
     from knotsmith.tables import name_key, read_table
 
-    network, width = imported.network, len(imported.network.input_names)
-    names = network.input_names if imported.named else names
     table = read_table(path, expected=names or (), decimal=decimal)
     if names and table.has_header:
         columns = [table.find(name) for name in names]
@@ -122,12 +125,13 @@ def _read_rows(
         left_out = {table.find(name) for name in arguments.ignore or ()}
         # Calibration rows need not have the answers.
         is_listed = table.has_header and name_key(arguments.target or "") in map(name_key, table.names)
-        if arguments.target and (needs_answers or is_listed or len(table.names) - len(left_out) > width):
+        is_spare = len(table.names) - len(left_out) > width if width else not table.has_header
+        if arguments.target and (needs_answers or is_listed or is_spare):
             left_out.add(table.find(arguments.target))
         columns = [name for name in table.names if name not in left_out]
-    if len(columns) != width:
+    if not columns or width not in (None, len(columns)):
         raise InputError(
-            f"{path} has {len(columns):,} columns of inputs, and the model takes {width:,}. Give "
+            f"{path} has {len(columns):,} columns of inputs, and the model takes {width or 1:,}. Give "
             "them in the model's order, and name any others with --target and --ignore."
         )
     values = np.stack([table.numbers(column) for column in columns], axis=1)

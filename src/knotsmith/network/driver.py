@@ -62,8 +62,7 @@ def compile_network(
     )
     labels = labels_of(calibration)
     shape = (len(labels),) if labels else as_finite(_CALIBRATION, calibration).shape[1:]
-    # A model that knows its own columns may be given a table with more.
-    imported = import_model(model, shape if labels is None or hasattr(model, "forward") else None)
+    imported = import_model(model, shape)
     return compile_imported(imported, calibration, options, test=test, metric=metric, input_names=input_names)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from knotsmith.core.errors import InputError, ToolError
 from knotsmith.network.floating import FloatNetwork
-from knotsmith.network.importers.imported import Imported
+from knotsmith.network.importers.imported import Imported, ShapeNeeded
 
-__all__ = ["Imported", "import_model"]
+__all__ = ["Imported", "ShapeNeeded", "import_model"]
 
 
 def import_model(model: Any, shape: tuple[int, ...] | None = None) -> Imported:

@@ -15,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from knotsmith.core.errors import InputError, KnotsmithError
 from knotsmith.network.importers import operators as ops
-from knotsmith.network.importers.imported import Imported
+from knotsmith.network.importers.imported import Imported, ShapeNeeded
 from knotsmith.network.importers.onnx_operators import HANDLERS, REASONS, OnnxNode
 from knotsmith.network.importers.recording import Recording, Signal, Unsupported, first_line
 
@@ -128,6 +128,8 @@ def _row_shapes(declared: list[list[Any]], given: tuple[int, ...] | None) -> tup
             if len(rows) > 1 or len(long) <= 1 or len(own) <= 1 or long == own:
                 return rows, batched
     shapes = " and ".join(f"({', '.join(str(size or '?') for size in sizes)})" for sizes in declared) or "no input"
+    if given is None:
+        raise ShapeNeeded(f"The ONNX model takes {shapes}, which leaves sizes open. Give calibration rows to fix them.")
     raise InputError(
         f"The ONNX model takes {shapes}, and a calibration row has shape {given}. Give rows in the model's own shape "
         "or flattened, with no other columns. A model with several open sizes needs rows in its own shape."

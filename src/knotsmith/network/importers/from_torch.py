@@ -22,7 +22,7 @@ from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, KnotsmithError
 from knotsmith.network.floating import CompiledUnit
 from knotsmith.network.importers import operators as ops
-from knotsmith.network.importers.imported import Imported
+from knotsmith.network.importers.imported import Imported, ShapeNeeded
 from knotsmith.network.importers.recording import Recording, Signal, Unsupported, first_line
 from knotsmith.network.importers.torch_operators import SHAPED_LIKE, handler, reason_against
 
@@ -39,7 +39,7 @@ class _ForwardFailed(InputError):
 
 def read_module(model: nn.Module, shape: tuple[int, ...] | None) -> Imported:
     if shape is None:
-        raise InputError("A PyTorch model does not say what shape its input has. Give calibration rows of that shape.")
+        raise ShapeNeeded("A PyTorch model does not say what shape its input has. Give calibration rows of that shape.")
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         try:
             return _recorded(_stand_in(model), shape or (1,))

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+from knotsmith.core.errors import InputError
 from knotsmith.network.floating import FloatNetwork
+
+
+class ShapeNeeded(InputError):
+    """The model leaves a size of its input open, and no shape of a row was given."""
 
 
 @dataclass(frozen=True)

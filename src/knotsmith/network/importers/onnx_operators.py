@@ -263,6 +263,10 @@ HANDLERS: dict[str, Callable[..., Any]] = {
 
 REASONS = {
     **{f"{kind}Normalization": ops.NORMALISES for kind in ("Layer", "Group", "Instance", "RMS", "MeanVariance")},
+    **dict.fromkeys(
+        ("DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"),
+        "it belongs to a model that is quantised already. Give the float model, whose widths are then chosen here.",
+    ),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), ops.RECURS),
     **dict.fromkeys(("ArgMax", "ArgMin", "Hardmax", "TopK"), ops.PICKS_CLASS),
 }
