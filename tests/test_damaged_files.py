@@ -36,6 +36,12 @@ def use_design(design):
     return [str(design), repr(design), json.dumps(design.fields(), allow_nan=False), *design.sources().values()]
 
 
+def use_bank(bank):
+    assert bank.evaluate(0, select=np.arange(bank.channels)).shape == (bank.channels,)
+    assert bank.reloaded(["tanh", "relu", "0"]).words.shape == bank.words.shape
+    return [str(bank), repr(bank), json.dumps(bank.fields(), allow_nan=False), *bank.sources().values()]
+
+
 def use_network(design):
     codes = design.evaluate(design.test_codes())
     assert all(form.min_code <= codes.min() <= codes.max() <= form.max_code for form in design.output_formats)
@@ -57,6 +63,7 @@ def use_run(run):
 KINDS = {
     "curve": ("fitting/curve_v1.json", ks.Fit.load, use_curve),
     "design": ("compiler/design_v1.json", ks.Design.load, use_design),
+    "bank": ("banks/bank_v1.json", ks.Bank.load, use_bank),
     "network": ("network/network_v1.json", ks.NetworkDesign.load, use_network),
     "table": ("runtimes/table_v1.json", ks.RuntimeTable.load, use_table),
     "run": ("training/run-v1/run.json", lambda path: ks.load_run(path.parent), use_run),

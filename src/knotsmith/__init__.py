@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from knotsmith import nn as nn
+    from knotsmith.banks import Bank as Bank
+    from knotsmith.banks import compile as compile
     from knotsmith.compiler import Design as Design
-    from knotsmith.compiler import compile as compile
     from knotsmith.core.errors import InfeasibleError as InfeasibleError
     from knotsmith.core.errors import InputError as InputError
     from knotsmith.core.errors import KnotsmithError as KnotsmithError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `import knotsmith` loads no numerical library.
 _HOMES = {
+    "Bank": "banks",
     "Design": "compiler",
     "Fit": "fitting.result",
     "Format": "core.format",
@@ -38,7 +40,7 @@ _HOMES = {
     "SaturationWarning": "core.errors",
     "SplineClassifier": "training.estimators",
     "SplineRegressor": "training.estimators",
-    "compile": "compiler",
+    "compile": "banks",
     "compile_network": "network",
     "fit": "fitting",
     "load_run": "training.run",

@@ -66,12 +66,13 @@ def evaluate(circuit: Circuit, codes: Ints) -> Ints:
 def tighten(circuit: Circuit, codes: Ints | None = None) -> Circuit:
     """Narrow each range of a one-input circuit to the values that occur, over every input code.
 
-    With `codes`, over those alone: good for an estimate of size, and for nothing else.
+    With `codes`, over those alone, which is good only for an estimate of size unless they are all that can occur. For a
+    circuit with several inputs they are (rows, inputs).
     """
     codes = circuit.input_formats[0].codes() if codes is None else codes
     seen: dict[Node, tuple[int, int]] = {}
     for start in range(0, len(codes), _CHUNK):
-        for node, values in trace(circuit, [codes[start : start + _CHUNK]]):
+        for node, values in trace(circuit, list(codes.reshape(len(codes), -1)[start : start + _CHUNK].T)):
             low, high = seen.get(node, (node.high, node.low))
             seen[node] = min(low, int(values.min())), max(high, int(values.max()))
 

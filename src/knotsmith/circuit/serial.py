@@ -1,5 +1,6 @@
 """A circuit as the fields of a JSON file, and back."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -58,7 +59,7 @@ def from_fields(fields: Mapping[str, Any]) -> Circuit:
     if not all(form.min_code <= n.low and n.high <= form.max_code for n, form in zip(outputs, outs, strict=True)):
         raise ValueError("the circuit's outputs do not fit their formats")
     _check_latency(circuit)
-    if len(ins) == 1 and ins[0].bits <= _MAX_CHECKED_BITS:
+    if len(circuit.data_formats) == 1 and sum(form.bits for form in ins) <= _MAX_CHECKED_BITS:
         _check_ranges(circuit)
     return circuit
 
@@ -93,9 +94,10 @@ def _is_sound(node: Node) -> bool:
 
 def _check_ranges(circuit: Circuit) -> None:
     """Printers size each wire by its range, so a wrong one would give hardware that differs from the evaluator."""
-    (port,) = circuit.inputs
-    for start in range(port.low, port.high + 1, _CHUNK):
-        for node, values in trace(circuit, [np.arange(start, min(start + _CHUNK, port.high + 1))]):
+    counts = [port.high - port.low + 1 for port in circuit.inputs]
+    for start in range(0, math.prod(counts), _CHUNK):
+        places = np.unravel_index(np.arange(start, min(start + _CHUNK, math.prod(counts))), counts)
+        for node, values in trace(circuit, [port.low + at for port, at in zip(circuit.inputs, places, strict=True)]):
             if values.min() < node.low or values.max() > node.high:
                 raise ValueError(f"a value of {node} leaves its range")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from knotsmith.cli.bank import NO_BANK, BankRequest, MoreWords, bank_targets, compile_bank
 from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
@@ -17,6 +18,7 @@ from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.core.progress import progress
 
 if TYPE_CHECKING:
+    from knotsmith.banks import Bank
     from knotsmith.compiler import Design
     from knotsmith.network import NetworkDesign
 
@@ -48,10 +50,10 @@ _SPEED = "About {clock_mhz} MHz on an iCE40 HX, by estimate."
 def compile(
     target: Word,
     /,
-    *,
+    *more: MoreWords,
     out: Path = Path("build"),
     name: str | None = None,
-    stages: int = 0,
+    stages: int | None = None,
     verify: bool = False,
     synthesize: bool = False,
     activation: Activation = None,
@@ -59,13 +61,15 @@ def compile(
     decimal: Decimal = None,
     ports: Ports = PLAIN_PORTS,
     function: FunctionOptions = _DEFAULTS,
+    bank: BankRequest = NO_BANK,
     network: NetworkArguments = _NETWORK_DEFAULTS,
     force: bool = False,
     json: bool = False,
 ) -> None:
-    """Turn a function or a trained network into Verilog, VHDL and C.
+    """Turn a function, a bank of them or a trained network into Verilog, VHDL and C.
 
     Example: knotsmith compile sigmoid --input s12.8 --output u12.12 --out build/
+    A bank: knotsmith compile gelu silu sigmoid tanh --input s16.12 --output s16.12
 
     Parameters
     ----------
@@ -74,7 +78,8 @@ def compile(
     name
         Of the module, the entity and the C function. By default made from the target.
     stages
-        Clocks from input to output; 0 is combinational. More stages give a higher clock rate.
+        Clocks from input to output; more give a higher clock rate. 0 is combinational, and the default except
+        for a bank in a RAM, which takes 1.
     verify
         Also run the printed sources through each simulator and C compiler that is installed.
     synthesize
@@ -85,11 +90,13 @@ def compile(
         Print one JSON object.
     """
     reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
-    design: Design | NetworkDesign
+    design: Design | Bank | NetworkDesign
     estimate = None
-    if activation is None and (network.calibration or is_network(target)):
-        _refuse_function_options(target, asdict(function) | {"columns": columns})
-        common = {"device": function.device, "stages": stages, "name": name or "network", **asdict(ports)}
+    if activation is None and not more and (network.calibration or is_network(target)):
+        _refuse_function_options(
+            target, _changed(function) | _changed(bank) | ({"columns": columns} if columns else {})
+        )
+        common = {"device": function.device, "stages": stages or 0, "name": name or "network", **asdict(ports)}
         design = network_design(Path(target), network, decimal, **common)
         options = {"name": name, **network.given(), "decimal": decimal, "stages": stages or None, "out": out}
         options["device"] = None if function.device == _DEFAULTS.device else function.device
@@ -99,7 +106,13 @@ def compile(
             estimates = design.estimates
         estimate = None if function.device == "cpu" else _SPEED.format(**estimates)
     elif not network.given():
-        design = _function(target, function, reading, name, stages, ports)
+        if (targets := bank_targets((target, *more), bank, reading)) is None:
+            design = _function(target, function, reading, name, stages or 0, ports)
+        else:
+            given = {option: value for option, value in {"name": name, "stages": stages}.items() if value is not None}
+            design = compile_bank(
+                (target, *more), targets, bank, reading, given | _changed(function) | ports.changed(), out
+            )
         write = partial(design.write)
     else:
         raise InputError(
@@ -133,10 +146,13 @@ def _function(
     return replace(design, command=design.request.command(target, **reading))
 
 
-def _refuse_function_options(path: str, options: dict[str, Any]) -> None:
-    given = [option for option, value in options.items() if value != getattr(_DEFAULTS, option, None)]
+def _changed(options: FunctionOptions | BankRequest) -> dict[str, Any]:
+    return {option: value for option, value in asdict(options).items() if value != getattr(type(options)(), option)}
+
+
+def _refuse_function_options(path: str, given: dict[str, Any]) -> None:
     if misplaced := [option for option in given if option != "device"]:
         raise InputError(
-            f"--{misplaced[0]} applies to one function, and {path} is a whole network. Leave the option out, or pick "
-            "one of a run's curves with --activation, such as 0:0."
+            f"--{misplaced[0].replace('_', '-')} applies to one function, and {path} is a whole network. "
+            "Leave the option out, or pick one of a run's curves with --activation, such as 0:0."
         )

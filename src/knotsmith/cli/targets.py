@@ -29,7 +29,10 @@ Word = Annotated[
         allow_leading_hyphen=True,
     ),
 ]
-Activation = Annotated[str | None, Parameter(help="For a run or a model: the learned curve, as LAYER:CHANNEL.")]
+Activation = Annotated[
+    str | None,
+    Parameter(help="For a run or a model: the learned curve, as LAYER:CHANNEL. compile also takes a whole LAYER."),
+]
 Columns = Annotated[
     tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
 ]

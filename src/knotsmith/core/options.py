@@ -29,3 +29,13 @@ class CircuitOptions:
     """area or speed."""
     effort: str = "normal"
     """quick, normal, or high, which synthesises the best candidates with Yosys."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankOptions:
+    memory: str = "auto"
+    """Where the coefficients are: logic or ram. By default logic for up to 16 functions, and a RAM otherwise."""
+    write_port: bool = False
+    """Give the RAM a write port, so that a chip can load curves that are learned later."""
+    headroom: int | None = None
+    """With --write-port: how many times each segment is halved, to leave room for those curves; 1 by default."""

@@ -191,7 +191,9 @@ class Fit(PiecewisePolynomial):
             accuracy = msgspec.convert(fields, FitAccuracy, strict=False) if "status" in fields else None
             tails = [[np.nan] * len(saved.coefficients[0]) if tail is None else tail for tail in saved.tails]
             try:
-                curve = cls(*map(np.array, (saved.breakpoints, saved.coefficients, tails)), saved.name, accuracy)
+                curve = cls(
+                    np.array(saved.breakpoints), np.array(saved.coefficients), np.array(tails), saved.name, accuracy
+                )
                 curve.summary()  # Meets a negative tolerance while the error can still name the file.
             except InputError as error:
                 raise ValueError(error) from error

@@ -13,6 +13,7 @@ from knotsmith.core.jit import borrowing, compiled
 _SLOTS = 1 << 13
 _HUGE = 1 << 62
 _SCATTERED = 1 << 12
+_FRUGAL_TRIES = 9
 
 
 class Bounds(NamedTuple):
@@ -34,6 +35,7 @@ class Scope(NamedTuple):
     tries: int  # coefficient sets to try on a segment
     keep: int  # of those that pass
     checked: int  # the most offsets to check in a segment
+    frugal: bool = False  # whether to try every lower degree first, which keeps the coefficients small
 
 
 class Sets(NamedTuple):
@@ -102,12 +104,13 @@ def segment(bounds: Bounds, model: Model, scope: Scope, memory: Memory, found: S
         coefficients, most = found.coefficients[count : count + scope.keep], found.most[count : count + scope.keep]
         fits = 0
         # A constant is tried first: it suits any size, and its zeros cost least.
-        for usable in (0, degree if size == span.aligned else min(degree, 1)):
-            if fits or (usable and size > scope.greatest):
-                break
-            real = _real_fit(bounds, span, usable, memory.real_fits)
-            if real[-1] >= 0:
-                fits = _search(bounds, model, span, real, scope.tries * min(usable, 1), memory, coefficients, most)
+        top = 0 if size > scope.greatest else degree if size == span.aligned else min(degree, 1)
+        for usable in range(top + 1):
+            if not fits and (usable in (0, top) or scope.frugal):
+                real = _real_fit(bounds, span, usable, memory.real_fits)
+                if real[-1] >= 0:
+                    tries = 0 if usable == 0 else scope.tries if usable == top else _FRUGAL_TRIES
+                    fits = _search(bounds, model, span, real, tries, memory, coefficients, most)
         if fits:
             found.start[count : count + fits], found.size[count : count + fits] = start, size
             count += fits

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -87,15 +87,23 @@ class Space:
     def score(self, point: Sizing, found: Sets, aligned: Ints) -> float:
         return core_score(self.datapath(point), found, aligned, self.corridor, self.device, self.uniform)
 
+    @cached_property
+    def unit(self) -> int:
+        """Where nearly all of the corridor is 2**unit codes wide, every precision can be that many bits lower."""
+        step = max(len(self.corridor.low) >> 12, 1) | 1
+        return max(int(np.quantile(self.corridor.high[::step] - self.corridor.low[::step], 0.1)).bit_length() - 1, 0)
+
+    @property
+    def generous(self) -> Sizing:
+        """With so much precision that only the degree limits the segments."""
+        bits, unit = self.corridor.bits, self.unit
+        ample = Product(min(bits + 1, _MAX_DIGITS), rounded=1, guard=7 - unit, coarse=0, resolution=6 - unit)
+        return Sizing(0, bits, NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree)
+
     def starts(self) -> Iterator[Sizing]:
         """Size a datapath from a fit with ample precision, then loosen it until it works."""
-        bits, folded = self.corridor.bits, self.corridor.folded
-        step = max(len(self.corridor.low) >> 12, 1) | 1
-        # Where nearly all of the corridor is 2**unit codes wide, every precision can be that many bits lower.
-        unit = max(int(np.quantile(self.corridor.high[::step] - self.corridor.low[::step], 0.1)).bit_length() - 1, 0)
-        ample = Product(min(bits + 1, _MAX_DIGITS), rounded=1, guard=7 - unit, coarse=0, resolution=6 - unit)
-        generous = Sizing(0, bits, NO_LIMIT, max(5 - unit, 0), (ample,) * self.degree)
-        found = self.fit(generous, tries=27, checked=self.checked, room=self.room)
+        bits, folded, unit, ample = self.corridor.bits, self.corridor.folded, self.unit, self.generous.products[0]
+        found = self.fit(self.generous, tries=27, checked=self.checked, room=self.room)
         if found is None:
             return
         self.room = min(4 * len(found.start) + 32, MAX_SEGMENTS)

@@ -1,0 +1,180 @@
+"""`knotsmith.compile`: one target goes to the compiler, and several become a bank."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from knotsmith import compiler
+from knotsmith.banks.bank import Bank
+from knotsmith.banks.check import check
+from knotsmith.banks.layout import row_shift
+from knotsmith.banks.logic import separate_units, shared_cores, with_each_select
+from knotsmith.banks.members import Corridors, Members, is_several
+from knotsmith.banks.planning import plan
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.evaluate import tighten
+from knotsmith.circuit.graph import Op
+from knotsmith.circuit.timing import delay
+from knotsmith.compiler import fixed, polynomial
+from knotsmith.compiler.cost import parts_of
+from knotsmith.compiler.description import CandidateSummary
+from knotsmith.compiler.request import Request
+from knotsmith.compiler.search import Candidate, merit
+from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.format import Format
+from knotsmith.core.names import check_name, default_name
+from knotsmith.core.options import BankOptions
+from knotsmith.core.progress import progress
+from knotsmith.functions import read_domain
+
+MAX_CHECKED_CODES = 1 << 31  # channels times input codes
+
+_FEW, _MAX_AS_LOGIC = 16, 64  # different curves: that are logic by default, and at all
+_MAX_SHARED_CODES = 1 << 24  # channels times input codes, for one core with its coefficients as logic
+_TABLE_BITS = 10  # up to this many input bits, a plain table for each function may beat a shared polynomial
+
+
+def compile(
+    target: object, input: str | Format | None = None, output: str | Format | None = None, **options: Any
+) -> compiler.Design | Bank:
+    """A list of targets or a whole `Spline` layer gives a `Bank`, which also takes these:
+
+    memory: "logic" or "ram" for the coefficients; by default logic for up to 16 functions, and a RAM otherwise.
+    write_port: lets a chip load other curves into the RAM, as `Bank.reloaded` makes them.
+    headroom: with a write port, how many times each segment is halved to leave room for them; 1 by default.
+    """
+    for_banks = {field.name: options.pop(field.name) for field in fields(BankOptions) if field.name in options}
+    if not is_several(target) and BankOptions(**for_banks) == BankOptions():
+        return compiler.compile(target, input, output, **options)
+    return compile_bank(target, input, output, **for_banks, **options)
+
+
+compile.__doc__ = f"{compiler.compile.__doc__}\n    {compile.__doc__}"
+
+
+def compile_bank(
+    targets: object,
+    input: str | Format | None,
+    output: str | Format | None,
+    *,
+    name: str | None = None,
+    domain: tuple[float, float] | None = None,
+    stages: int | None = None,
+    **options: Any,
+) -> Bank:
+    chosen = BankOptions(**{f.name: options.pop(f.name) for f in fields(BankOptions) if f.name in options})
+    members = Members.read(targets, options.get("interpolation"))
+    if input is None or output is None or options.get("words") is not None:
+        raise InputError("A bank needs an input and an output format, such as s12.8 and s12.8, and takes no words.")
+    wants_ram, headroom = _wants_ram(members, chosen), None
+    if chosen.write_port:
+        headroom = 1 if chosen.headroom is None else require_integer("headroom", chosen.headroom, 0, 8)
+        if stages == 0:
+            raise InputError("A write port needs a clock, and stages=0 has none. Give 1 stage or more.")
+    request = Request(
+        input=Format.parse(input),
+        output=Format.parse(output),
+        name=_default_name(members) if name is None else check_name(name),
+        domain=None if domain is None else read_domain(domain),
+        stages=stages or 0,
+        **options,
+    )
+    request.require_series(members.channels)
+    if members.channels << request.input.bits > MAX_CHECKED_CODES:
+        raise InputError(
+            f"{members.channels:,} channels of {request.input} have {members.channels << request.input.bits:,} codes, "
+            f"and a bank checks at most {MAX_CHECKED_CODES:,}. Use fewer input bits, or several banks."
+        )
+    with progress(f"Compiling {request.name}") as advance:
+        corridors = Corridors(members, request, advance, merge=not chosen.write_port)
+        if wants_ram or (chosen.memory == "auto" and len(corridors.distinct) > _FEW):
+            # Block RAM has a register on its output.
+            request = replace(request, stages=1) if stages is None else request
+            bank = _in_ram(members, corridors, request, headroom, advance)
+        else:
+            bank = _in_logic(members, corridors, request, advance)
+    if isinstance(targets, list | tuple) and all(isinstance(word, str) for word in targets):
+        return replace(bank, command=bank.repeating([target.name for target in members.targets], chosen))
+    return bank
+
+
+def _wants_ram(members: Members, chosen: BankOptions) -> bool:
+    require_choice("memory", chosen.memory, ("auto", "logic", "ram"))
+    if chosen.write_port and chosen.memory == "logic":
+        raise InputError("A write port needs a RAM. Leave out memory='logic', or the write port.")
+    if chosen.headroom is not None and not chosen.write_port:
+        raise InputError("headroom is for curves that are loaded later. Add write_port=True (--write-port).")
+    return bool(chosen.write_port) or chosen.memory == "ram" or (chosen.memory == "auto" and members.has_layer)
+
+
+def _default_name(members: Members) -> str:
+    names = [target.name for target in members.targets]
+    return default_name(" ".join(names if len(names) <= _FEW and not members.has_layer else names[:1]) + " bank")
+
+
+def _in_logic(members: Members, corridors: Corridors, request: Request, advance: Callable[[], None]) -> Bank:
+    distinct, job = corridors.distinct, request.job
+    if len(distinct) > _MAX_AS_LOGIC:
+        raise InputError(
+            f"{len(distinct):,} different curves are too many for logic, which takes {_MAX_AS_LOGIC}. Use memory='ram'."
+        )
+    sections = np.searchsorted(distinct, corridors.first_equal[members.owners])
+    found: list[Candidate] = []
+    if 1 << (request.input.bits + (members.channels - 1).bit_length()) <= _MAX_SHARED_CODES:
+        found = shared_cores([corridors[target] for target in distinct], sections, job, advance)
+    if found:
+        best = min(found, key=lambda candidate: merit(candidate, job.device))
+        selects = np.arange(best.circuit.inputs[1].high + 1)
+        found = [replace(best, circuit=tighten(best.circuit, with_each_select(request.input.codes(), selects)))]
+    if not found or request.input.bits <= _TABLE_BITS:
+        units = [fixed.solve(*members.prepared(target, request), advance)[0][0] for target in distinct]
+        circuit = separate_units([unit.circuit for unit in units], sections)
+        summary = f"{', '.join(dict.fromkeys(unit.architecture for unit in units))}, behind a multiplexer"
+        found.append(Candidate("separate", (), summary, _logic_cost(circuit, request), delay(circuit), circuit))
+    best = min(found, key=lambda candidate: merit(candidate, job.device))
+    winner = CandidateSummary(
+        best.architecture, best.reductions, best.summary, round(best.cost, 1), round(best.delay, 1), None
+    )
+    errors = check(best.circuit, members, corridors, request, advance)
+    return Bank(request, errors, winner, None, tuple(sections.tolist()), False, "", best.circuit)
+
+
+def _in_ram(
+    members: Members, corridors: Corridors, request: Request, headroom: int | None, advance: Callable[[], None]
+) -> Bank:
+    """`headroom` is None for a bank with no write port."""
+    if request.architecture not in ("auto", *polynomial.NAMES.values()):
+        raise InputError(f"A bank in a RAM is linear, quadratic or cubic, and not {request.architecture}. Choose one.")
+    layout, words = plan(corridors, request.job, headroom, advance)
+    rows = np.searchsorted(corridors.distinct, corridors.first_equal[members.owners])
+    table_bits = (len(words) - 1).bit_length() << (members.channels - 1).bit_length()
+    saved_bits = (members.channels - len(words)) * len(layout.starts) * layout.word_bits
+    if headroom is None and row_shift(rows) is None and saved_bits < table_bits:
+        # So few curves are equal that a table from channels to rows would take more bits than it saves.
+        words, rows = words[rows], np.arange(members.channels)
+    circuit = layout.circuit(words, rows, request.input, request.output, writable=headroom is not None)
+    lengths = " to ".join(
+        f"{1 << size:,}" for size in sorted({*np.sort(layout.sizes(request.input))[[0, -1]].tolist()})
+    )
+    winner = CandidateSummary(
+        polynomial.NAMES[len(layout.widths) - 1],
+        ("saturation",) * layout.clips,
+        f"{len(layout.starts):,} segment{'s' * (len(layout.starts) > 1)} of {lengths} codes for each curve",
+        round(_logic_cost(circuit, request), 1),
+        round(delay(circuit), 1),
+        None,
+    )
+    errors = check(circuit, members, corridors, request, advance)
+    return Bank(request, errors, winner, layout, tuple(rows.tolist()), headroom is not None, "", circuit)
+
+
+def _logic_cost(circuit: Circuit, request: Request) -> float:
+    """With each memory left out, as though its word came from a port."""
+    ports = circuit.rewritten(
+        lambda node, args: (
+            replace(node, op=Op.INPUT, args=(), words=None, memory="") if node.memory else replace(node, args=args)
+        )
+    )
+    return request.priced.cost(parts_of(ports, request.priced))
