@@ -1,6 +1,7 @@
 """Each kind of stream between an independent AXI4-Stream source and sink, with the layout taken from the manual."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
+import knotsmith as ks
 from knotsmith.core.ports import PortOptions
 from knotsmith.hardware import Hardware
 
@@ -106,3 +108,12 @@ def test_the_write_port_loads_other_curves_into_every_lane(build, drive):
     (words,) = (node.words[:5].tolist() for node in later.nodes if node.memory == "ram")
     seen = drive(hardware, [{"data": as_bytes(x, "<i1"), "user": None}], list(enumerate(words)))
     assert seen["packets"] == [as_bytes(model(np.c_[x, np.arange(20) % 5]), "<i2")] * 2
+
+
+def test_a_compiled_bank_streams_what_it_evaluates(drive):
+    saved = ks.Bank.load(Path(__file__).parent.parent / "banks/bank_v1.json")
+    bank = replace(saved, request=replace(saved.request, name="unit", interface="axis", lanes=2, serial=True))
+    x = codes_of(bank.circuit, 40, np.random.default_rng(0))
+    x_type, y_type = (f"<i{-(-form.bits // 8)}" for form in (bank.input, bank.output))
+    seen = drive(bank, [{"data": as_bytes(x, x_type), "user": None}], list(enumerate(bank.words.tolist())))
+    assert seen["packets"] == [as_bytes(bank.evaluate(x, np.arange(40)[:, None] % bank.channels), y_type)] * 2
