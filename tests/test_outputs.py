@@ -248,6 +248,7 @@ def test_a_narrow_encoding_loses_no_output(inputs):
         ("Fit", "fitting/curve_v1.json"),
         ("Design", "compiler/design_v1.json"),
         ("NetworkDesign", "network/network_v1.json"),
+        ("Bank", "banks/bank_v1.json"),
         ("RuntimeTable", "runtimes/table_v1.json"),
     ],
 )
@@ -256,3 +257,9 @@ def test_every_result_describes_saves_and_loads_itself_alike(kind, path, tmp_pat
     assert str(result).startswith(result.summary())
     (tmp_path / "saved.json").write_text(result.to_json())
     assert getattr(ks, kind).load(tmp_path / "saved.json").fields() == result.fields()
+
+
+def test_a_run_does_so_as_a_folder(tmp_path):
+    run = ks.load_run(HERE / "training/run-v1")
+    assert str(run).startswith("price: 5-3-1 network, test nrmse 0.08")
+    assert type(run).load(run.save(tmp_path)).fields() == run.fields()

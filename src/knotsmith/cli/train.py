@@ -120,8 +120,7 @@ def train(
         *verdict(run),
         f"Saved the model in {out}, and its report in {out / 'report.html'}.",
     ]
-    fields = {"task": dataset.task, "target": run.target.name, "classes": run.target.classes, **run.record}
-    fields |= {"parameters": run.network.parameters, "features": list(dataset.features), "notes": dataset.notes}
+    fields = {"task": dataset.task, **run.fields(), "features": list(dataset.features), "notes": dataset.notes}
     print_notes(dataset.notes)
     show("\n".join(lines), fields | {"out": str(out)}, as_json=json)
     if run.record["ending"] == "interrupted":

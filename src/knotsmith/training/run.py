@@ -64,6 +64,23 @@ class Run:
             raise InputError(f"The run has no activation {activation!r}. Give LAYER:CHANNEL, from {ranges}.")
         return Fit.of(self.network.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
 
+    def summary(self) -> str:
+        shape, score = "-".join(map(str, self.network.widths)), self.record.get(f"test_{self.target.metric}")
+        tested = "" if score is None else f", test {self.target.metric} {score:.4g}"
+        return f"{self.target.name}: {shape} network{tested}"
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def fields(self) -> dict[str, Any]:
+        """What `train --json` prints of the run itself."""
+        target = {"target": self.target.name, "classes": self.target.classes}
+        return {**target, **self.record, "parameters": self.network.parameters}
+
+    @staticmethod
+    def load(folder: StrPath) -> "Run":
+        return load_run(folder)
+
     def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
         return write_folder(folder, self.files(report), owner="run", overwrite=overwrite)
 
