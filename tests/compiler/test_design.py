@@ -143,8 +143,8 @@ def test_a_name_from_a_user_stays_text(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"input": "s25.8"}, "2 to 24"),
-        ({"input": "s1.0"}, "2 to 24"),
+        ({"input": "s33.8"}, "2 to 32"),
+        ({"input": "s1.0"}, "2 to 32"),
         ({"output": "s33.8"}, "at most 32"),
         ({"input": None}, "input format or words"),
         ({"name": "tanh"}, "tanh_unit"),

@@ -33,6 +33,8 @@ class CodeErrors:
     held: tuple[float, float] | None = None  # the range of samples or a fit, whose end values are kept outside it
     note: str | None = None  # for a sparse table of samples: how far its two interpolations differ
     closest: Closest | None = None
+    coverage: str | None = None  # for an input too wide to list: how the check reaches every code
+    sampled: bool = False  # whether that rests on samples of the function, and not on a proof
 
 
 def measure(reference: Reference, outputs: Ints, slack: Slack | None) -> CodeErrors:

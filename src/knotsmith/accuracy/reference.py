@@ -1,7 +1,7 @@
 """The exact value at every input code, and from it the output codes that an accuracy allows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -88,6 +88,11 @@ class Reference:
 
     def x_at(self, index: int | Ints) -> Floats:
         return self.input.decode(self.input.min_code + np.asarray(index) if self.codes is None else self.codes[index])
+
+    def only(self, rows: Bools) -> "Reference":
+        """Of a reference at chosen codes."""
+        assert self.codes is not None
+        return replace(self, values=self.values[rows], doubt=self.doubt[rows], codes=self.codes[rows])
 
     def clipped(self, rows: slice = slice(None)) -> Floats:
         return np.clip(self.values[rows], self.output.min_code, self.output.max_code)

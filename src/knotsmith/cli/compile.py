@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from knotsmith.cli.bank import NO_BANK, BankRequest, MoreWords, bank_targets, compile_bank
+from knotsmith.cli.formats import read_format
 from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
@@ -29,6 +30,16 @@ class _Ports:
     """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8)."""
     output: str | None = None
     """The output format. Outputs saturate."""
+    dtype: str | None = None
+    """For quantised ports: the type on both sides, such as int8. For two types write --input int32 --output int8."""
+    input_scale: float | None = None
+    """With a type, a code means scale * (code - zero point)."""
+    input_zero_point: int | None = None
+    """0 by default."""
+    output_scale: float | None = None
+    """The value of one output step."""
+    output_zero_point: int | None = None
+    """0 by default."""
     domain: Domain = None
     """Inputs outside this range may give any output."""
 
@@ -137,12 +148,18 @@ def _function(
     target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int, ports: PortOptions
 ) -> "Design":
     source = read_target(target, **reading)
-    if options.output is None or (options.input is None) == (options.words is None):
+    chosen = asdict(options)
+    dtype = chosen.pop("dtype")
+    for side in "input", "output":
+        quantisation = dtype, chosen.pop(f"{side}_scale"), chosen.pop(f"{side}_zero_point")
+        if quantisation != (None, None, None):
+            chosen[side] = read_format(side, chosen[side], *quantisation)
+    if chosen["output"] is None or (chosen["input"] is None) == (options.words is None):
         raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
 
     from knotsmith import compiler
 
-    design = compiler.compile(source, name=name, stages=stages, **asdict(options), **asdict(ports))
+    design = compiler.compile(source, name=name, stages=stages, **chosen, **asdict(ports))
     return replace(design, command=design.request.command(target, **reading))
 
 

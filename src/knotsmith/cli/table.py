@@ -1,18 +1,13 @@
 """`knotsmith table`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
+from knotsmith.cli.formats import read_format
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
-from knotsmith.core.errors import InputError, require_choice
-
-if TYPE_CHECKING:
-    from knotsmith.core.format import Format
-
-_TYPES = {"int8": (8, True), "uint8": (8, False), "int16": (16, True)}
 
 
 def table(
@@ -79,8 +74,8 @@ def table(
 
     made = runtime_table(
         read_target(target, activation=activation, columns=columns, decimal=decimal),
-        _read_format("input", input, dtype, input_scale, input_zero_point),
-        _read_format("output", output, dtype, output_scale, output_zero_point),
+        read_format("input", input, dtype, input_scale, input_zero_point),
+        read_format("output", output, dtype, output_scale, output_zero_point),
         runtime=runtime,
         rescale=rescale,
         domain=domain,
@@ -92,22 +87,3 @@ def table(
         files = [str(out / file) for file in made.files(shape)]
         ending = f"Wrote {', '.join(files)}."
     show("\n".join([made.summary(), ending]), made.fields() | {"files": files}, as_json=json)
-
-
-def _read_format(side: str, text: str | None, dtype: str | None, scale: float | None, zero: int | None) -> "Format":
-    from knotsmith.core.format import Format
-
-    if dtype is not None:
-        require_choice("dtype", dtype := dtype.lower(), _TYPES)
-    if text is None:
-        if dtype is None or scale is None:
-            raise InputError(
-                f"The {side}'s quantisation is missing. Give --dtype and --{side}-scale, or a format: --{side} s16.12."
-            )
-        return Format(*_TYPES[dtype], scale, zero or 0)
-    if scale is not None or zero is not None:
-        raise InputError(f"--{side} {text} already sets the {side}'s scale and zero point. Give one or the other.")
-    form = Format.parse(text)
-    if dtype is not None and _TYPES[dtype] != (form.bits, form.signed):
-        raise InputError(f"--{side} {text} is not of --dtype {dtype}. Change one of them.")
-    return form

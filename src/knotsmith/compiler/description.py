@@ -110,6 +110,8 @@ class Description:
     def header(self) -> list[str]:
         """The opening comment of each source file."""
         checked = f"all {self.errors.checked:,} inputs{' in the domain' * self._has_dont_cares} checked"
+        if self.errors.coverage:
+            checked = "sampled" if self.errors.sampled else checked.replace("checked", "covered")
         first = f"{self.target}: {self.input} -> {self.output}, worst error {self._worst()}, {checked}"
         return [first, *filter(None, [for_comment(self.command)]), str(self.candidates[0]), *self.caveats()]
 
@@ -132,6 +134,8 @@ class Description:
                 f"The {(1 << self.input.bits) - errors.checked:,} codes outside [{request.domain[0]:g}, "
                 f"{request.domain[1]:g}] are don't-cares: their outputs are arbitrary."
             )
+        if errors.coverage:
+            yield errors.coverage
         if errors.held:
             low, high = errors.held
             yield f"{self.target} covers [{low:g}, {high:g}]. Outside that, the output holds the nearer end's value."
@@ -146,7 +150,8 @@ class Description:
 
     def verdict(self) -> str:
         return (
-            f"{self.target} from {self.input} to {self.output} is {self.request.accuracy} on all "
+            f"{self.target} from {self.input} to {self.output} is {self.request.accuracy}"
+            f"{', as far as sampling shows,' * self.errors.sampled} on all "
             f"{self.errors.checked:,} input codes{' in the domain' * self._has_dont_cares}: the worst error is "
             f"{self._worst()}. The output is {'' if self.monotone else 'not '}monotone."
         )
@@ -174,6 +179,8 @@ class Description:
             "share_of_tolerance": errors.closest and errors.closest.share,
             "worst_x": errors.worst_x,
             "inputs_checked": errors.checked,
+            "coverage": errors.coverage,
+            "sampled": errors.sampled,
             "dont_cares": (1 << self.input.bits) - errors.checked,
             "saturated": errors.saturated,
             "monotone": errors.monotone,
@@ -213,8 +220,9 @@ class Description:
         }
         headline |= synthesis.facts() if synthesis else {f"Estimated {unit}": round(best.cost)}
         headline |= {"Latency (clocks)": self.request.stages} if self.request.stages else {}
+        reach = "see above" if self.errors.coverage else "every input code"
         checks = {
-            "Against the target": f"every input code; root mean square error {self.errors.rms_error_ulp:.3f} ULP",
+            "Against the target": f"{reach}; root mean square error {self.errors.rms_error_ulp:.3f} ULP",
             "Simulation": str(verification or "not run: add --verify, or use the test benches"),
             "Synthesis": str(synthesis or "not run: add --synthesize"),
         }

@@ -17,6 +17,7 @@ from knotsmith.compiler import description
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
+from knotsmith.compiler.wide import telling_codes
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.files import StrPath
 from knotsmith.core.stored import reading, to_json
@@ -53,13 +54,14 @@ class Design(description.Description, HardwareDesign):
 
     @cached_property
     def hardware(self) -> Hardware:
-        request = self.request
+        request, is_wide = self.request, self.errors.coverage is not None
         return Hardware(
             self.name,
             self.circuit,
             header=self.header(),
             stages=request.stages,
             ports=request.ports,
+            test_codes=telling_codes(self.input, self.boundaries, self.errors.trace[0]) if is_wide else None,
             hard_blocks=request.device == "blocks",
         )
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from knotsmith.accuracy.domain import Held, covers_some, finite, read_domain
 from knotsmith.accuracy.measurement import CodeErrors
-from knotsmith.compiler import fixed, sized_rom
+from knotsmith.compiler import fixed, sized_rom, wide
 from knotsmith.compiler.design import Design
-from knotsmith.compiler.request import Request
+from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.core.errors import InputError
 from knotsmith.core.format import Format
@@ -81,4 +81,6 @@ def compile(
 
 
 def _solver(request: Request) -> Solver:
+    if request.input.bits > MAX_LISTED_BITS:
+        return wide.solve
     return sized_rom.solve if request.words else fixed.solve

@@ -31,22 +31,23 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
 
 def allowed_outputs(reference: Reference, request: Request) -> Corridor:
     """The corridor that the request's accuracy leaves, or a refusal that says where it closes."""
-    corridor = _open(reference.corridor(request.slack), reference, request)
+    corridor = require_open(reference.corridor(request.slack), reference, request)
     corridor = hold_repeats(corridor, reference, request.slack, request.accuracy)
     corridor = pin_settled(corridor, reference) if request.exact_tails else corridor
     return monotone_part(corridor, reference) if request.monotone else corridor
 
 
-def _open(corridor: Corridor, reference: Reference, request: Request) -> Corridor:
+def require_open(corridor: Corridor, reference: Reference, request: Request) -> Corridor:
     """Refuse a tolerance that falls between two output codes."""
     if corridor.is_open:
         return corridor
     closed = np.flatnonzero(corridor.low > corridor.high)
     step, index = request.output.scale, int(closed[0])
+    count = f"{len(closed):,}" + " or more" * (reference.codes is not None)
     value = (reference.clipped()[index] - request.output.zero_point) * step
     raise InfeasibleError(
-        f"{request.bound} cannot hold at x = {request.input.decode(request.input.min_code + index):g}, where "
-        f"{reference.target.name} is {value:.6g} and {request.output} has steps of {step:g} ({len(closed):,} inputs "
+        f"{request.bound} cannot hold at x = {reference.x_at(index):g}, where "
+        f"{reference.target.name} is {value:.6g} and {request.output} has steps of {step:g} ({count} inputs "
         f"fail). Use atol={step / 2!r} or more, or more output fraction bits."
     )
 
@@ -58,7 +59,7 @@ def monotone_part(corridor: Corridor, reference: Reference) -> Corridor:
     low = np.maximum.accumulate(corridor.low[::direction])[::direction]
     high = np.minimum.accumulate(corridor.high[::-direction])[::-direction]
     if (low > high).any():
-        x = reference.input.decode(reference.input.min_code + np.flatnonzero(low > high)[[0, -1]])
+        x = reference.x_at(np.flatnonzero(low > high)[[0, -1]])
         raise InfeasibleError(
             f"No monotone output is accurate enough: {reference.target.name} turns back between x = {x[0]:g} and "
             f"{x[1]:g}. Leave out monotone, or give a domain on which it is monotone. If it only dips from a flat "

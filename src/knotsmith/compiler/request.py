@@ -15,7 +15,8 @@ from knotsmith.core.names import check_identifier
 from knotsmith.core.options import CircuitOptions
 from knotsmith.core.ports import PortOptions
 
-MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 24
+MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 32
+MAX_LISTED_BITS = 24  # up to here every code is listed and checked; past it, `wide` finds a core of this size
 MAX_OUTPUT_BITS = 32
 ROUNDINGS = {"faithful": FAITHFUL, "correct": NEAREST}
 
@@ -34,8 +35,8 @@ class Request(PortOptions, CircuitOptions):
         super().__post_init__()
         if not MIN_INPUT_BITS <= self.input.bits <= MAX_INPUT_BITS:
             raise InputError(
-                f"The input {self.input} has {self.input.bits} bits. Every code is checked, so an input has "
-                f"{MIN_INPUT_BITS} to {MAX_INPUT_BITS}: drop low bits, or narrow the range."
+                f"The input {self.input} has {self.input.bits} bits, and an input has {MIN_INPUT_BITS} to "
+                f"{MAX_INPUT_BITS}: drop low bits, or narrow the range."
             )
         if self.output.bits > MAX_OUTPUT_BITS:
             raise InputError(f"The output {self.output} has {self.output.bits} bits. Use at most {MAX_OUTPUT_BITS}.")
@@ -96,9 +97,16 @@ class Request(PortOptions, CircuitOptions):
 
     def command(self, target: str, **reading: object) -> str:
         """The command that repeats this request, if one can. `reading` is the options that pick out the target."""
-        formats = [self.output] if self.words else [self.input, self.output]
-        if any(form.fraction_bits is None for form in formats):
-            return ""
+        ports: dict[str, object] = {"input": None}
+        for side, form in {"input": self.input, "output": self.output}.items():
+            if side == "input" and self.words:
+                continue
+            if not isinstance(form.zero_point, int):
+                return ""
+            ports[side] = form
+            if form.fraction_bits is None:
+                ports[side] = f"{'u' * (not form.signed)}int{form.bits}"
+                ports |= {f"{side}_scale": form.scale, f"{side}_zero_point": form.zero_point or None}
         changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-        options = reading | dict.fromkeys(("input", "output", "name", "domain")) | changed
-        return command_line(["compile", target], options | ({"input": None} if self.words else {}))
+        options = reading | ports | dict.fromkeys(("name", "domain")) | changed | ports
+        return command_line(["compile", target], options)

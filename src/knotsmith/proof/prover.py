@@ -48,7 +48,7 @@ def prove(target: Target, curve: PiecewisePolynomial, bound: ErrorBound, domain:
     pieces = list(_pieces(target, curve, max(domain[0], -sys.float_info.max), min(domain[1], sys.float_info.max)))
     origins, rows = curve.pieces
     steps, violations, stuck = _STEPS, list[float](), list[float]()
-    with _arb_settings(), progress("Proving the error bound", len(pieces)) as advance:
+    with arb_settings(), progress("Proving the error bound", len(pieces)) as advance:
         for program, low, high in pieces:
             index = curve.locate(np.array(low / 2 + high / 2 if math.nextafter(low, high) < high else low))
             if not np.isfinite(rows[index]).all():
@@ -65,7 +65,7 @@ def prove(target: Target, curve: PiecewisePolynomial, bound: ErrorBound, domain:
 def unbounded_places(target: Formula, low: float, high: float) -> list[float]:
     """Places near which intervals cannot show the formula to be defined and finite, within a modest effort."""
     stack, found = [(low, high)], list[float]()
-    with _arb_settings():
+    with arb_settings():
         for _ in range(3000):
             if not stack or len(found) == 8:
                 break
@@ -80,7 +80,7 @@ def unbounded_places(target: Formula, low: float, high: float) -> list[float]:
 
 
 @contextmanager
-def _arb_settings() -> Iterator[None]:
+def arb_settings() -> Iterator[None]:
     with _precision_lock:
         before = ctx.prec, ctx.cap
         ctx.prec, ctx.cap = _BITS, 32
@@ -101,7 +101,7 @@ def _pieces(
         origins, rows = target.curve.pieces
         for a, b in [*pairwise(cuts), (high, high)]:
             index = target.curve.locate(np.array(a if a == b or a < target.curve.breakpoints[-1] else b))
-            yield _horner(float(origins[index]), rows[index]), a, b
+            yield horner_program(float(origins[index]), rows[index]), a, b
         return
     may_jump = any(step.op in ("select", "floor") for step in target.program)
     edges = {low, high, *kinks.tolist()} if may_jump else set()
@@ -113,7 +113,7 @@ def _pieces(
         yield target.program, edge, edge
 
 
-def _horner(origin: float, row: Floats) -> Program:
+def horner_program(origin: float, row: Floats) -> Program:
     steps = [
         Instruction("x"),
         Instruction("number", number=float(origin)),

@@ -1,0 +1,127 @@
+"""From a wide request to a checked circuit, or to a refusal that says what would work."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from knotsmith.accuracy.corridor import Corridor
+from knotsmith.accuracy.domain import codes_within
+from knotsmith.accuracy.measurement import CodeErrors
+from knotsmith.accuracy.polyline import MAX_CORNERS, trace_polyline
+from knotsmith.circuit import graph
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.timing import delay
+from knotsmith.compiler import fixed
+from knotsmith.compiler.cost import parts_of
+from knotsmith.compiler.request import MAX_LISTED_BITS, Request
+from knotsmith.compiler.search import Candidate, candidates
+from knotsmith.compiler.wide.allowed import Allowance
+from knotsmith.compiler.wide.check import check
+from knotsmith.compiler.wide.layout import CoreRegion, Layout
+from knotsmith.compiler.wide.octaves import octave_layouts
+from knotsmith.compiler.wide.window import window_layouts
+from knotsmith.compiler.winner import choose
+from knotsmith.core.errors import InfeasibleError
+from knotsmith.core.target import Target
+
+_COMFORTABLE_BITS = 20
+
+
+def solve(target: Target, request: Request, advance: Callable[[], None]) -> tuple[list[Candidate], CodeErrors]:
+    input, codes = request.input, codes_within(request.domain, request.input)
+    if not codes:
+        ends = input.decode([input.min_code, input.max_code])
+        raise InfeasibleError(
+            f"No code of {input} lies in the domain {request.domain}; they run from {ends[0]:g} to {ends[1]:g}."
+        )
+    line = trace_polyline(target, input, request.output, codes)
+    if line is None:
+        raise _too_wide(target, request, None)
+    allowance = Allowance.of(line, request)
+    _require_possible(allowance)
+    for layout in _layouts(allowance):
+        corridor, core_output = layout.corridor(allowance)
+        advance()
+        if corridor.is_open:
+            job = replace(request.job, input=layout.core_input, output=core_output)
+            found, _ = choose(candidates(corridor, job, advance), corridor, request, advance)
+            found = _wrapped(found, layout, request)
+            return found, check(found[0].circuit, layout, allowance)
+    raise _too_wide(target, request, allowance)
+
+
+def _layouts(allowance: Allowance) -> list[Layout]:
+    """Those that are likely to be smallest come first."""
+    found = [*window_layouts(allowance), *octave_layouts(allowance)]
+    return sorted(found, key=lambda layout: layout.core_input.bits + layout.penalty)
+
+
+def _require_possible(allowance: Allowance) -> None:
+    """Refuse what no circuit of any size could meet, as it shows at the corners."""
+    reference = allowance.line.reference(allowance.line.corners)
+    corridor = fixed.require_open(reference.corridor(allowance.request.slack), reference, allowance.request)
+    if allowance.request.monotone:
+        corners = allowance.corners
+        pinned = Corridor(np.maximum(corridor.low, corners.floor), np.minimum(corridor.high, corners.ceiling))
+        fixed.monotone_part(pinned, reference)
+
+
+def _wrapped(found: list[Candidate], layout: Layout, request: Request) -> list[Candidate]:
+    """The winner as a whole circuit. The others stay cores, priced with the same logic around them."""
+    winner, x, device = found[0], graph.port(request.input), request.priced
+    y = layout.build(x, lambda index: winner.circuit.instantiate([index])[0])
+    circuit = Circuit((x,), (y,), (request.input,), (request.output,))
+    cost, time = device.cost(parts_of(circuit, device)) - winner.cost, delay(circuit) - winner.delay
+    starts = [region.first for region in layout.regions]
+    cores = [region for region in layout.regions if isinstance(region, CoreRegion)]
+    if len(cores) == 1 and cores[0].sign > 0 and cores[0].dropped >= 0:
+        positions = (code - layout.core_input.min_code for code in winner.boundaries)
+        starts += [max(cores[0].origin + (position << cores[0].dropped), starts[0]) for position in positions]
+    whole = replace(winner, circuit=circuit, boundaries=tuple(sorted(set(starts))))
+    # What Yosys counted was the core alone.
+    return [
+        replace(c, reductions=(layout.step, *c.reductions), cost=c.cost + cost, delay=c.delay + time, measured=None)
+        for c in (whole, *found[1:])
+    ]
+
+
+def _too_wide(target: Target, request: Request, allowance: Allowance | None) -> InfeasibleError:
+    input, spare = request.input, request.input.bits - MAX_LISTED_BITS
+    ways = [] if allowance is None else _looser(allowance)
+    if input.fraction_bits is None:
+        ways.append(f"an input of at most {MAX_LISTED_BITS} bits")
+    else:
+        coarser = replace(input, bits=MAX_LISTED_BITS, scale=input.scale * 2**spare)
+        ways.append(f"an input such as {coarser} or {replace(input, bits=MAX_LISTED_BITS)}")
+    reach = input.scale * MAX_CORNERS / 4
+    low, high = (-reach, reach - input.scale) if input.signed else (0, 2 * reach - input.scale)
+    if input.zero_point == 0 and not request.domain:
+        ways.append(f"a domain within [{low:g}, {high:.9g}]")
+    return InfeasibleError(
+        f"{target.name} from {input} to {request.output} cannot be {request.accuracy}"
+        f"{' and monotone' * request.monotone} on a core of {MAX_LISTED_BITS} bits, the most that is checked in full, "
+        f"whether by straight tails, dropping low bits or normalising. What would fit: {'; '.join(ways)}."
+    )
+
+
+def _looser(allowance: Allowance) -> list[str]:
+    """Accuracies, as close as may be to the one asked for, that leave a core which is quick to search."""
+    request, step = allowance.request, allowance.request.output.scale
+
+    def fits(**changes: Any) -> bool:
+        changed = Allowance(allowance.line, replace(request, **{"rounding": "faithful"} | changes))
+        return any(layout.core_input.bits <= _COMFORTABLE_BITS for layout in _layouts(changed))
+
+    ways = ["leaving out monotone"] if request.monotone and fits(monotone=False) else []
+    if request.rounding == "correct" and fits():
+        return [*ways, "faithful rounding"]
+    # A power of two, by bisection, since a looser tolerance never needs a wider core.
+    low, high = 0, request.output.bits
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fits(atol=step * 2**middle) else (middle + 1, high)
+    if 0 < low < request.output.bits:
+        ways.append(f"atol={step * 2**low!r}, or an output with {low} fewer fraction bits")
+    return ways
