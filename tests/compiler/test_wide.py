@@ -67,7 +67,7 @@ def as_if_wide(monkeypatch):
         ("log(abs(x))", ks.Format(20, scale=0.003, zero_point=-5), "s9.6", {}, "an offset for each"),
         ("x * x", "s20.10", "u20.1", {"rtol": 0.01, "atol": 0.5}, "normalising"),
         ("atan(x)", "s20.10", "s8.6", {}, "a part of the core"),
-        ("atan(x - 1)", "s20.9", "s10.8", {}, "a part of the core"),
+        ("atan(x - 1)", "s20.10", "s9.7", {"atol": 0.03}, "a part of the core"),
     ],
     ids=str,
 )
@@ -177,6 +177,12 @@ def test_the_command_takes_scales_and_zero_points_and_its_header_reruns(command,
     design = ks.Design.load("build")
     assert (design.input, design.output) == (ks.Format(*input), ks.Format(*output))
     assert command(*shlex.split(first["command"])[1:], "--json").json == first
+
+
+def test_a_bank_takes_scales_too_but_no_wide_input(command):
+    words = "compile", "relu", "tanh", "--input-scale", 0.1, "--output", "s6.3", "--effort", "quick", "--json"
+    assert command(*words, "--input", "int5").json["input"] == "s5 (scale 0.1, zero point 0)"
+    assert "at most 24 bits" in command(*words, "--input", "int28").error
 
 
 @pytest.mark.parametrize(

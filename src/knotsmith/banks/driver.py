@@ -20,7 +20,7 @@ from knotsmith.circuit.timing import delay
 from knotsmith.compiler import fixed, polynomial
 from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.description import CandidateSummary
-from knotsmith.compiler.request import Request
+from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, merit
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
@@ -82,6 +82,11 @@ def compile_bank(
         **options,
     )
     request.require_series(members.channels)
+    if request.input.bits > MAX_LISTED_BITS:
+        raise InputError(
+            f"A bank's input has at most {MAX_LISTED_BITS} bits, and {request.input} has {request.input.bits}. "
+            "Compile each function by itself, or drop low bits."
+        )
     if members.channels << request.input.bits > MAX_CHECKED_CODES:
         raise InputError(
             f"{members.channels:,} channels of {request.input} have {members.channels << request.input.bits:,} codes, "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from knotsmith.cli.bank import NO_BANK, BankRequest, MoreWords, bank_targets, compile_bank
-from knotsmith.cli.formats import read_format
+from knotsmith.cli.formats import with_formats
 from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
 from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
@@ -122,7 +122,7 @@ def compile(
         else:
             given = {option: value for option, value in {"name": name, "stages": stages}.items() if value is not None}
             design = compile_bank(
-                (target, *more), targets, bank, reading, given | _changed(function) | ports.changed(), out
+                (target, *more), targets, bank, reading, given | with_formats(_changed(function)) | ports.changed(), out
             )
         write = partial(design.write)
     else:
@@ -148,12 +148,7 @@ def _function(
     target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int, ports: PortOptions
 ) -> "Design":
     source = read_target(target, **reading)
-    chosen = asdict(options)
-    dtype = chosen.pop("dtype")
-    for side in "input", "output":
-        quantisation = dtype, chosen.pop(f"{side}_scale"), chosen.pop(f"{side}_zero_point")
-        if quantisation != (None, None, None):
-            chosen[side] = read_format(side, chosen[side], *quantisation)
+    chosen = with_formats(asdict(options))
     if chosen["output"] is None or (chosen["input"] is None) == (options.words is None):
         raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
 

@@ -1,12 +1,23 @@
 """A port's format from the command line: one word such as s12.8, or an integer type with a scale and a zero point."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from knotsmith.core.errors import InputError
 
 if TYPE_CHECKING:
     from knotsmith.core.format import Format
+
+
+def with_formats(options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with any type, scales and zero points folded into `input` and `output`."""
+    options = dict(options)
+    dtype = options.pop("dtype", None)
+    for side in "input", "output":
+        quantisation = dtype, options.pop(f"{side}_scale", None), options.pop(f"{side}_zero_point", None)
+        if quantisation != (None, None, None):
+            options[side] = read_format(side, options.get(side), *quantisation)
+    return options
 
 
 def read_format(side: str, text: str | None, dtype: str | None, scale: float | None, zero: int | None) -> "Format":

@@ -10,7 +10,7 @@ from knotsmith.accuracy.polyline import MARGIN
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.compiler.wide.allowed import Allowance, Witnesses
-from knotsmith.compiler.wide.layout import CoreRegion, Layout, Region
+from knotsmith.compiler.wide.narrowing import CoreRegion, Narrowing, Region
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError, VerificationError
 from knotsmith.report import decimate
@@ -19,16 +19,16 @@ _BINS = 400
 _DRAWS = 1 << 16
 
 
-def check(circuit: Circuit, layout: Layout, allowance: Allowance) -> CodeErrors:
+def check(circuit: Circuit, narrowing: Narrowing, allowance: Allowance) -> CodeErrors:
     """The errors are those at the codes that are run. Each stands for the codes nearest it in the mean square."""
     input, output, corners = allowance.request.input, allowance.request.output, allowance.corners
     first, last = corners.codes[[0, -1]].tolist()
-    shown_first, shown_last = layout.shown or (first, last)
+    shown_first, shown_last = narrowing.shown or (first, last)
     worst, worst_code, squares, run = -1.0, first, 0.0, 0
     closest = Closest(0, 0, -1)
     moves: set[int] = set()
     previous, plotted = np.empty(0, np.int64), []
-    for region in layout.regions:
+    for region in narrowing.regions:
         for witnesses, y in _checked_outputs(circuit, region, allowance, (shown_first, shown_last)):
             codes, error = witnesses.codes, y - witnesses.values
             if np.abs(error).max() > worst:
@@ -62,7 +62,7 @@ def check(circuit: Circuit, layout: Layout, allowance: Allowance) -> CodeErrors:
         between_ulp=None,
         trace=[series.tolist() for series in (input.decode(x), output.decode(exact), output.decode(outputs), slack)],
         closest=replace(closest, share=min(closest.share, 1.0)),
-        coverage=_coverage(layout, allowance, run),
+        coverage=_coverage(narrowing, allowance, run),
         sampled=not allowance.line.proved,
     )
 
@@ -97,10 +97,10 @@ def _require(is_right: np.ndarray, witnesses: Witnesses, allowance: Allowance) -
         raise VerificationError(f"The circuit for {line.target.name} fails its check at x = {x:.9g}. {cause}")
 
 
-def _coverage(layout: Layout, allowance: Allowance, run: int) -> str:
+def _coverage(narrowing: Narrowing, allowance: Allowance, run: int) -> str:
     how = "Ball arithmetic proves" if allowance.line.proved else "Samples suggest, but nothing proves,"
     return (
-        f"The core was checked on all its {1 << layout.core_input.bits:,} inputs, and the whole circuit on {run:,} "
+        f"The core was checked on all its {1 << narrowing.core_input.bits:,} inputs, and the whole circuit on {run:,} "
         f"codes, which give the worst error. Between two of those the circuit is a constant or a rounded line. {how} "
         f"that the function stays within 1/{1 / MARGIN:g} ULP of a line there, and the check leaves that margin."
     )

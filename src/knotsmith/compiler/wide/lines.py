@@ -24,7 +24,7 @@ class Digit(NamedTuple):
     exponent: int
 
 
-class Line(NamedTuple):
+class TailLine(NamedTuple):
     """`floor(slope * x + constant)`, held at `limit` from where it gets there on its way out."""
 
     digits: tuple[Digit, ...] = ()
@@ -61,9 +61,9 @@ class Line(NamedTuple):
         return graph.select(graph.less(limit, y) if self.outward > 0 else graph.less(y, limit), limit, y)
 
 
-def possible_lines(inward: Witnesses) -> list[Line]:
+def possible_lines(inward: Witnesses) -> list[TailLine]:
     """Shapes for the tail that starts at the first witness, the cheapest first, and as yet without a constant."""
-    lines, moving = {Line()}, settled_run(inward.values, inward.values[0])
+    lines, moving = {TailLine()}, settled_run(inward.values, inward.values[0])
     if moving < len(inward.codes):
         distances = np.abs(inward.codes[moving:] - inward.codes[moving])
         length, side = int(distances[-1]), 1 if inward.codes[-1] > inward.codes[0] else -1
@@ -71,11 +71,11 @@ def possible_lines(inward: Witnesses) -> list[Line]:
         for span in {length >> shift for shift in range(2, 30, 3)} - {0}:
             rise = float(np.interp(span, distances, inward.values[moving:]) - inward.values[moving])
             for digits in _ever_closer(side * rise / span, span):
-                lines |= {Line(digits), Line(digits, round(inward.values[0]), -1 if rise > 0 else 1)}
+                lines |= {TailLine(digits), TailLine(digits, round(inward.values[0]), -1 if rise > 0 else 1)}
     return sorted(lines, key=lambda line: (len(line.digits) + (line.limit is not None), line.digits, line.outward))
 
 
-def served(line: Line, inward: Witnesses) -> int:
+def served(line: TailLine, inward: Witnesses) -> int:
     """How many witnesses, from the first on, one constant can serve."""
     size = 1 << 10
     while True:  # Most lines fail early, so they are not tried on millions of witnesses at once.
@@ -86,7 +86,7 @@ def served(line: Line, inward: Witnesses) -> int:
         size *= 16
 
 
-def fitted(lines: list[Line], inward: Witnesses) -> Line | None:
+def fitted(lines: list[TailLine], inward: Witnesses) -> TailLine | None:
     """The first line that serves every witness, with its constant."""
     for line in lines:
         if served(line, inward) == len(inward.codes):
@@ -104,7 +104,7 @@ def _ever_closer(slope: float, span: int) -> Iterator[tuple[Digit, ...]]:
         yield digits
 
 
-def _constants(line: Line, inward: Witnesses) -> tuple[Floats, Floats]:
+def _constants(line: TailLine, inward: Witnesses) -> tuple[Floats, Floats]:
     """At each witness, the least and the greatest constant that keep the output accurate."""
     if not line.digits:
         return inward.low.astype(np.float64), inward.high.astype(np.float64)

@@ -14,7 +14,7 @@ from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MAX_INPUT_BITS, MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
 from knotsmith.compiler.wide.laws import Law, Octave, laws_of
-from knotsmith.compiler.wide.layout import CELL_SHARES, CoreRegion, Layout, Region
+from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, Narrowing, Region
 from knotsmith.core.format import Format
 
 _ZERO = Octave(0, 0)
@@ -31,7 +31,7 @@ class _Wiring(NamedTuple):
     constants: Mapping[Octave, int]
 
 
-def octave_layouts(allowance: Allowance) -> Iterator[Layout]:
+def octave_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
     corners, centre = allowance.corners, round(allowance.request.input.zero_point)
     first, last = corners.codes[[0, -1]].tolist()
     width = max(last - centre, centre - first, 1).bit_length()
@@ -66,7 +66,7 @@ def octave_layouts(allowance: Allowance) -> Iterator[Layout]:
             wiring = _Wiring(centre, width, mantissa_bits, core_input, allowance.request.output, cores, constants)
             step = f"normalising by leading zeros, with {law.name}"
             covering = list((regions | cores).values())
-            yield Layout(step, covering, core_input, directions.pop(), partial(_build, wiring), _PENALTY)
+            yield Narrowing(step, covering, core_input, directions.pop(), partial(_build, wiring), _PENALTY)
 
 
 def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, Region]) -> dict[Octave, tuple[int, int]]:

@@ -19,9 +19,9 @@ from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, candidates
 from knotsmith.compiler.wide.allowed import Allowance
 from knotsmith.compiler.wide.check import check
-from knotsmith.compiler.wide.layout import CoreRegion, Layout
-from knotsmith.compiler.wide.octaves import octave_layouts
-from knotsmith.compiler.wide.window import window_layouts
+from knotsmith.compiler.wide.narrowing import CoreRegion, Narrowing
+from knotsmith.compiler.wide.octaves import octave_narrowings
+from knotsmith.compiler.wide.window import window_narrowings
 from knotsmith.compiler.winner import choose
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.target import Target
@@ -41,21 +41,21 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
         raise _too_wide(target, request, None)
     allowance = Allowance.of(line, request)
     _require_possible(allowance)
-    for layout in _layouts(allowance):
-        corridor, core_output = layout.corridor(allowance)
+    for narrowing in _narrowings(allowance):
+        corridor, core_output = narrowing.corridor(allowance)
         advance()
         if corridor.is_open:
-            job = replace(request.job, input=layout.core_input, output=core_output)
+            job = replace(request.job, input=narrowing.core_input, output=core_output)
             found, _ = choose(candidates(corridor, job, advance), corridor, request, advance)
-            found = _wrapped(found, layout, request)
-            return found, check(found[0].circuit, layout, allowance)
+            found = _wrapped(found, narrowing, request)
+            return found, check(found[0].circuit, narrowing, allowance)
     raise _too_wide(target, request, allowance)
 
 
-def _layouts(allowance: Allowance) -> list[Layout]:
+def _narrowings(allowance: Allowance) -> list[Narrowing]:
     """Those that are likely to be smallest come first."""
-    found = [*window_layouts(allowance), *octave_layouts(allowance)]
-    return sorted(found, key=lambda layout: layout.core_input.bits + layout.penalty)
+    found = [*window_narrowings(allowance), *octave_narrowings(allowance)]
+    return sorted(found, key=lambda narrowing: narrowing.core_input.bits + narrowing.penalty)
 
 
 def _require_possible(allowance: Allowance) -> None:
@@ -68,21 +68,21 @@ def _require_possible(allowance: Allowance) -> None:
         fixed.monotone_part(pinned, reference)
 
 
-def _wrapped(found: list[Candidate], layout: Layout, request: Request) -> list[Candidate]:
+def _wrapped(found: list[Candidate], narrowing: Narrowing, request: Request) -> list[Candidate]:
     """The winner as a whole circuit. The others stay cores, priced with the same logic around them."""
     winner, x, device = found[0], graph.port(request.input), request.priced
-    y = layout.build(x, lambda index: winner.circuit.instantiate([index])[0])
+    y = narrowing.build(x, lambda index: winner.circuit.instantiate([index])[0])
     circuit = Circuit((x,), (y,), (request.input,), (request.output,))
     cost, time = device.cost(parts_of(circuit, device)) - winner.cost, delay(circuit) - winner.delay
-    starts = [region.first for region in layout.regions]
-    cores = [region for region in layout.regions if isinstance(region, CoreRegion)]
+    starts = [region.first for region in narrowing.regions]
+    cores = [region for region in narrowing.regions if isinstance(region, CoreRegion)]
     if len(cores) == 1 and cores[0].sign > 0 and cores[0].dropped >= 0:
-        positions = (code - layout.core_input.min_code for code in winner.boundaries)
+        positions = (code - narrowing.core_input.min_code for code in winner.boundaries)
         starts += [max(cores[0].origin + (position << cores[0].dropped), starts[0]) for position in positions]
     whole = replace(winner, circuit=circuit, boundaries=tuple(sorted(set(starts))))
     # What Yosys counted was the core alone.
     return [
-        replace(c, reductions=(layout.step, *c.reductions), cost=c.cost + cost, delay=c.delay + time, measured=None)
+        replace(c, reductions=(narrowing.step, *c.reductions), cost=c.cost + cost, delay=c.delay + time, measured=None)
         for c in (whole, *found[1:])
     ]
 
@@ -112,7 +112,7 @@ def _looser(allowance: Allowance) -> list[str]:
 
     def fits(**changes: Any) -> bool:
         changed = Allowance(allowance.line, replace(request, **{"rounding": "faithful"} | changes))
-        return any(layout.core_input.bits <= _COMFORTABLE_BITS for layout in _layouts(changed))
+        return any(narrowing.core_input.bits <= _COMFORTABLE_BITS for narrowing in _narrowings(changed))
 
     ways = ["leaving out monotone"] if request.monotone and fits(monotone=False) else []
     if request.rounding == "correct" and fits():

@@ -11,14 +11,14 @@ from knotsmith.compiler.operand import roundest
 from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
-from knotsmith.compiler.wide.layout import CELL_SHARES, CoreRegion, Layout, Region
-from knotsmith.compiler.wide.lines import Line, fitted, possible_lines, served
+from knotsmith.compiler.wide.lines import TailLine, fitted, possible_lines, served
+from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, Narrowing, Region
 from knotsmith.core.format import Format
 
 _BACKWARD = slice(None, None, -1)
 
 
-def window_layouts(allowance: Allowance) -> Iterator[Layout]:
+def window_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
     """The narrowest window, if its core is narrow enough once the low bits that do not matter are dropped."""
     corners = allowance.corners
     first, last = corners.codes[[0, -1]].tolist()
@@ -39,8 +39,8 @@ def window_layouts(allowance: Allowance) -> Iterator[Layout]:
         window = CoreRegion(first=max(start, first), last=min(start + (1 << bits) - 1, last), origin=start, dropped=0)
         if (dropped := _dropped_bits(allowance, window, bits)) is None:
             return
-        if layout := _with_tails(allowance, replace(window, dropped=dropped), bits, shapes):
-            yield layout
+        if narrowing := _with_tails(allowance, replace(window, dropped=dropped), bits, shapes):
+            yield narrowing
             return
 
 
@@ -53,7 +53,7 @@ def _dropped_bits(allowance: Allowance, window: Region, bits: int) -> int | None
     return None
 
 
-def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: list[list[Line]]) -> Layout | None:
+def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: list[list[TailLine]]) -> Narrowing | None:
     first, last = allowance.corners.codes[[0, -1]].tolist()
     before = after = None
     left, right = Region(first=first, last=window.first - 1), Region(first=window.last + 1, last=last)
@@ -86,4 +86,4 @@ def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: lis
     step += f", less {window.dropped} low bit{'s' * (window.dropped > 1)}" * (window.dropped > 0)
     regions = [region for region in (left, window, right) if region.first <= region.last]
     shown = (window.first - (1 << bits) // 8, window.last + (1 << bits) // 8) if bits > 8 else None
-    return Layout(step, regions, core_input, direction, build, shown=shown)
+    return Narrowing(step, regions, core_input, direction, build, shown=shown)

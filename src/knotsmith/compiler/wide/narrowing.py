@@ -74,7 +74,7 @@ class CoreRegion(Region):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Narrowing:
     """Regions that cover the domain in order, and the logic that goes around the core."""
 
     step: str  # as it is listed among the reductions
