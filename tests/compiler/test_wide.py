@@ -25,7 +25,7 @@ ORACLES = {
     "log(abs(x))": lambda x: np.log(np.abs(x)),
     "x * x": np.square,
     "atan(x)": np.arctan,
-    "atan(x - 1)": lambda x: np.arctan(x - 1),
+    "log(1 + abs(x)) + tanh(x)": lambda x: np.log1p(np.abs(x)) + np.tanh(x),
     "exp(-((x - 3) / 0.0001)**2)": lambda x: np.exp(-(((x - 3) / 0.0001) ** 2)),
 }
 
@@ -67,7 +67,7 @@ def as_if_wide(monkeypatch):
         ("log(abs(x))", ks.Format(20, scale=0.003, zero_point=-5), "s9.6", {}, "an offset for each"),
         ("x * x", "s20.10", "u20.1", {"rtol": 0.01, "atol": 0.5}, "normalising"),
         ("atan(x)", "s20.10", "s8.6", {}, "a part of the core"),
-        ("atan(x - 1)", "s20.10", "s9.7", {"atol": 0.03}, "a part of the core"),
+        ("log(1 + abs(x)) + tanh(x)", "s20.10", "s9.5", {}, "a part of the core"),
     ],
     ids=str,
 )
