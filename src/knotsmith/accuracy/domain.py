@@ -37,7 +37,11 @@ def codes_within(domain: Domain | None, input: Format) -> range:
     """Found by bisection, since a wide input has too many codes to list."""
     codes = range(input.min_code, input.max_code + 1)
     low, high = domain or (-np.inf, np.inf)
-    return codes[bisect_left(codes, low, key=input.decode) : bisect_right(codes, high, key=input.decode)]
+
+    def value(code: int) -> float:
+        return float(input.decode(code))
+
+    return codes[bisect_left(codes, low, key=value) : bisect_right(codes, high, key=value)]
 
 
 def covers_some(domain: Domain, input: Format) -> bool:

@@ -99,8 +99,8 @@ def _require_defined(target: Target, input: Format, cuts: Ints) -> None:
         return
     way_out = "Choose an input format on which it is defined."
     if defined.any():
-        runs = np.flatnonzero(np.diff(defined, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
-        run = runs[np.argmax(np.diff(probes[runs]))]
+        runs = np.flatnonzero(np.diff(defined, prepend=False, append=False)).reshape(-1, 2) - np.arange(2)
+        run = runs[np.argmax(probes[runs[:, 1]] - probes[runs[:, 0]])]
         inside, outside = probes[run], probes[np.clip(run + np.array([-1, 1]), 0, len(probes) - 1)]
         while (abs(inside - outside) > 1).any():
             middle = (inside + outside) // 2

@@ -33,7 +33,7 @@ class Witnesses(NamedTuple):
     high: Ints
 
     def part(self, rows: slice) -> "Witnesses":
-        return Witnesses._make(column[rows] for column in self)  # type: ignore[index]
+        return Witnesses._make(column[rows] for column in self)
 
     def between(self, first: int, last: int) -> "Witnesses":
         return self.part(slice(np.searchsorted(self.codes, first), np.searchsorted(self.codes, last, "right")))

@@ -111,17 +111,19 @@ def _looser(allowance: Allowance) -> list[str]:
     request, step = allowance.request, allowance.request.output.scale
 
     def fits(**changes: Any) -> bool:
-        changed = Allowance(allowance.line, replace(request, **{"rounding": "faithful"} | changes))
+        changed = Allowance(allowance.line, replace(request, rounding="faithful", **changes))
         return any(narrowing.core_input.bits <= _COMFORTABLE_BITS for narrowing in _narrowings(changed))
 
-    ways = ["leaving out monotone"] if request.monotone and fits(monotone=False) else []
-    if request.rounding == "correct" and fits():
-        return [*ways, "faithful rounding"]
+    is_correct = request.rounding == "correct"
+    if is_correct and fits():
+        return ["faithful rounding"]
+    ways = ["leaving out monotone"] if request.monotone and not is_correct and fits(monotone=False) else []
     # A power of two, by bisection, since a looser tolerance never needs a wider core.
     low, high = 0, request.output.bits
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if fits(atol=step * 2**middle) else (middle + 1, high)
+    kind = "a faithful" if is_correct else "an"
     if 0 < low < request.output.bits:
-        ways.append(f"atol={step * 2**low!r}, or an output with {low} fewer fraction bits")
+        ways.append(f"atol={step * 2**low!r}, or {kind} output with {low} fewer fraction bits")
     return ways
