@@ -64,6 +64,13 @@ def test_curves_that_are_learned_later_fit_the_same_logic(loadable, learned, lay
     assert [int(line, 16) for line in again.files()["spline_bank_coefficients.hex"].split()] == again.words.tolist()
 
 
+@pytest.mark.parametrize("options", [{"init": "gelu"}, {"init": "linear", "basis": "linear"}])
+def test_a_bank_for_an_untrained_layer_takes_its_trained_curves(learned, layer_errors, options):
+    bank = ks.compile(learned(5, spread=0, **options), "s9.6", "s11.8", effort="quick", write_port=True)
+    trained = learned(5, spread=0.04, **options)
+    assert layer_errors(bank.reloaded(trained), trained).max() < 1
+
+
 def test_one_new_curve_changes_only_its_own_words(loadable, learned):
     curves = [learned(6).curve(k) for k in range(6)]
     before, after = loadable.reloaded(curves), loadable.reloaded([*curves[:4], "tanh", curves[5]])

@@ -58,9 +58,12 @@ class Prices:
         shifts = (greatest - least).bit_length()
         parts["choice"] += min(datapath.digits, greatest) * shifts + 2 * self.clipped_bits
         parts["operation"] += 6 * shifts
-        if np.ptp(sizes):  # Equal segments are numbered by the input's own bits.
+        # The address is a table's word plus the row. Where the rows are a power of two, it is the two side by side.
+        added = (self.curves // (self.curves & -self.curves) - 1).bit_length()
+        parts["sum"] += added and added + (count - 1).bit_length()
+        if np.ptp(sizes) or added:  # Equal segments are numbered by the input's own bits.
             cells = min(1 << (self.input_bits - int(sizes.min())), 2 * count)
-            add_unseen_table(parts, cells, [(count - 1).bit_length() + 1, shifts], device, False, spread=0.4)
+            add_unseen_table(parts, cells, [(count - 1).bit_length() + added, shifts], device, False, spread=0.8)
         logic, bits = device.cost(parts), self.curves * count * sum(widths)
         adder_bits = bits / _BITS_PER_CELL / 2
         memory = device.cost(Parts(float, sum=adder_bits, multiple=adder_bits, byte=bits / 8))

@@ -9,7 +9,7 @@ import numpy as np
 
 from knotsmith import report
 from knotsmith.banks.check import BankErrors, ChannelErrors
-from knotsmith.banks.layout import Layout, row_shift
+from knotsmith.banks.layout import RamLayout, row_shift
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.description import CandidateSummary, Description
@@ -31,7 +31,7 @@ class BankDescription:
     request: Request
     errors: BankErrors
     winner: CandidateSummary  # whose cost leaves out the RAM
-    layout: Layout | None  # None where the coefficients are logic
+    layout: RamLayout | None  # None where the coefficients are logic
     rows: tuple[int, ...]  # for each channel, which of the different curves it has
     write_port: bool
     command: str  # empty where no command can name the targets or the formats

@@ -13,6 +13,7 @@ from knotsmith.banks.layout import row_shift
 from knotsmith.banks.logic import separate_units, shared_cores, with_each_select
 from knotsmith.banks.members import Corridors, Members, is_several
 from knotsmith.banks.planning import plan
+from knotsmith.banks.stand_ins import with_stand_ins
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.circuit.graph import Op
@@ -93,7 +94,9 @@ def compile_bank(
             f"and a bank checks at most {MAX_CHECKED_CODES:,}. Use fewer input bits, or several banks."
         )
     with progress(f"Compiling {request.name}") as advance:
-        corridors = Corridors(members, request, advance, merge=not chosen.write_port)
+        # A curve moved at random would not be monotone.
+        sized_for = with_stand_ins(members) if chosen.write_port and not request.monotone else members
+        corridors = Corridors(sized_for, request, advance, merge=not chosen.write_port)
         if wants_ram or (chosen.memory == "auto" and len(corridors.distinct) > _FEW):
             # Block RAM has a register on its output.
             request = replace(request, stages=1) if stages is None else request
@@ -154,6 +157,7 @@ def _in_ram(
         raise InputError(f"A bank in a RAM is linear, quadratic or cubic, and not {request.architecture}. Choose one.")
     layout, words = plan(corridors, request.job, headroom, advance)
     rows = np.searchsorted(corridors.distinct, corridors.first_equal[members.owners])
+    words = words[: rows.max() + 1]  # Any others are for stand-ins.
     table_bits = (len(words) - 1).bit_length() << (members.channels - 1).bit_length()
     saved_bits = (members.channels - len(words)) * len(layout.starts) * layout.word_bits
     if headroom is None and row_shift(rows) is None and saved_bits < table_bits:
@@ -176,8 +180,9 @@ def _in_ram(
 
 
 def _logic_cost(circuit: Circuit, request: Request) -> float:
-    """With each memory left out, as though its word came from a port."""
-    ports = circuit.rewritten(
+    """With each memory left out, as though its word came from a port and its address went to one."""
+    addresses = [node.args[0] for node in circuit.nodes if node.memory]
+    ports = replace(circuit, outputs=(*circuit.outputs, *addresses)).rewritten(
         lambda node, args: (
             replace(node, op=Op.INPUT, args=(), words=None, memory="") if node.memory else replace(node, args=args)
         )

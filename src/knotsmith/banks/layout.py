@@ -30,7 +30,7 @@ _STRIDE = 8  # codes over which a slope is measured, since rounding hides it ove
 
 
 @dataclass(frozen=True)
-class Layout:
+class RamLayout:
     """All that is fixed in the chip. Any curve that `words` can fit may be loaded into it."""
 
     datapath: Datapath

@@ -1,4 +1,4 @@
-"""The search for a `Layout` that suits every curve, with few bits of memory and little logic.
+"""The search for a `RamLayout` that suits every curve, with few bits of memory and little logic.
 
 A walk over sizings fits each curve hundreds of times, so it starts on the hardest few. What suits a few curves is
 usually too tight for one in a hundred, and that one would split a segment for all. So the walk goes on over a sample
@@ -7,7 +7,7 @@ of the curves, and then over all of them, each time for a fixed number of passes
 
 import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -17,7 +17,7 @@ import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.banks.common_space import MAX_WORDS, CommonFit, CommonSpace, Prices
-from knotsmith.banks.layout import Layout, unclipped
+from knotsmith.banks.layout import RamLayout, unclipped
 from knotsmith.banks.members import Corridors
 from knotsmith.compiler import polynomial
 from knotsmith.compiler.polynomial.segmenter import Memory
@@ -33,11 +33,11 @@ _SAMPLED_CODES = 1 << 20  # over all the curves of the sample
 _LAST_PASSES = 6  # over all the curves
 # The logic may be this many times a typical curve's own circuit, by estimate. Without a limit, thousands of curves
 # would make any multiplier worth one bit less in each word.
-_LOGIC_LIMIT = 1.55
+_LOGIC_LIMIT = 1.5
 
 
 class Planned(NamedTuple):
-    layout: Layout
+    layout: RamLayout
     words: Ints  # (curves, segments)
 
 
@@ -50,9 +50,9 @@ def plan(corridors: Corridors, job: Job, headroom: int | None, advance: Callable
         corridor = corridors[distinct[row]]
         return unclipped(corridor, job.output) if clips else corridor, Memory.empty()
 
-    limit = _LOGIC_LIMIT * _own_cost([corridors[distinct[row]] for row in _spread(len(distinct), 3)], job, advance)
-    # The spare precision of a loadable bank is added after the search, and needs room under the limit.
-    limit *= 1 if headroom is None else 0.8
+    own = [_own_cost(corridors[distinct[row]], job, advance) for row in _spread(len(distinct), 3)]
+    # A loadable bank is for curves that may be rougher than most of these, and its spare precision is added later.
+    limit = _LOGIC_LIMIT * (statistics.median_low(own) if headroom is None else 0.8 * max(own))
     prices = Prices(job.device, job.input.bits, len(distinct), limit, clips * job.output.bits)
     sample = _spread(len(distinct), max(_SAMPLED_CODES >> job.input.bits, _FEW))
     spaces = [
@@ -75,7 +75,7 @@ def plan(corridors: Corridors, job: Job, headroom: int | None, advance: Callable
         )
     common = common if headroom is None else _with_headroom(space, common, job, headroom)
     point, starts = common.point, tuple(common.starts.tolist())
-    layout = Layout(space.datapath(point), starts, point.least, point.greatest, common.widths, clips)
+    layout = RamLayout(space.datapath(point), starts, point.least, point.greatest, common.widths, clips)
     return Planned(layout, layout.packed(np.stack([common.coefficients[row] for row in range(len(distinct))])))
 
 
@@ -129,10 +129,9 @@ def _spread(count: int, most: int) -> list[int]:
     return np.unique(np.linspace(0, count - 1, most).astype(int)).tolist()
 
 
-def _own_cost(corridors: Sequence[Corridor], job: Job, advance: Callable[[], None]) -> float:
+def _own_cost(corridor: Corridor, job: Job, advance: Callable[[], None]) -> float:
     quick = Job(job.input, job.output, ["rom", *polynomial.NAMES.values()], job.device, EFFORTS["quick"])
-    costs = [min((c.cost for c in candidates(corridor, quick, advance)), default=math.inf) for corridor in corridors]
-    return max(statistics.median_low(costs), 1)
+    return max(min((candidate.cost for candidate in candidates(corridor, quick, advance)), default=math.inf), 1)
 
 
 def _with_headroom(space: CommonSpace, common: CommonFit, job: Job, headroom: int) -> CommonFit:
