@@ -28,7 +28,7 @@ def read_domain(domain: Any, target: Target) -> Domain | None:
 
 def finite(domain: Domain, input: Format) -> Domain:
     """An infinite end, which JSON cannot hold, becomes the end of the format's range."""
-    ends = input.decode([input.min_code, input.max_code + 1])
+    ends = input.extremes if input.floating else input.decode([input.min_code, input.max_code + 1])
     low, high = np.where(np.isinf(domain), ends, domain).tolist()
     return low, high
 
@@ -46,6 +46,8 @@ def codes_within(domain: Domain | None, input: Format) -> range:
 
 def covers_some(domain: Domain, input: Format) -> bool:
     """Whether some codes lie in the range, and some outside."""
+    if input.floating:
+        return True  # An end of the range is finite, and the format's own lie far beyond any table.
     return 0 < len(codes_within(domain, input)) < 1 << input.bits
 
 

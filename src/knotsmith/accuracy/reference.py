@@ -56,6 +56,8 @@ class Reference:
         output: Format,
         domain: tuple[float, float] | None,
         codes: Ints | None = None,
+        *,
+        allow_undefined: bool = False,
     ) -> "Reference":
         x = input.decode(input.codes() if codes is None else codes)
         first, stop = (
@@ -78,7 +80,7 @@ class Reference:
             for index in start + np.flatnonzero(~(doubt[rows] < 1e-3) & ~beyond):
                 reference._sharpen(int(index))
         undefined = first + np.flatnonzero(np.isnan(values[first:stop]))
-        if len(undefined):
+        if len(undefined) and not allow_undefined:
             raise _undefined(target, input, x, undefined, np.isnan(values))
         return reference
 

@@ -6,12 +6,15 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.domain import Held
 from knotsmith.accuracy.reference import Reference, Slack
 from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InfeasibleError
+from knotsmith.core.format import Format
+from knotsmith.core.target import Target
 from knotsmith.functions import Samples
 
 
 def require_agreement(reference: Reference, slack: Slack, accuracy: str) -> None:
     """Refuse repeated rows that no one value can serve. `accuracy` words the slack, as in "faithful"."""
-    if samples := _differing(reference):
+    if samples := differing_samples(reference.target):
         output = reference.output
 
         def allowed(y: Floats) -> Floats:
@@ -22,7 +25,7 @@ def require_agreement(reference: Reference, slack: Slack, accuracy: str) -> None
 
 def hold_repeats(corridor: Corridor, reference: Reference, slack: Slack, accuracy: str) -> Corridor:
     """The part of an open corridor that is within the slack of every row."""
-    if not (samples := _differing(reference)):
+    if not (samples := differing_samples(reference.target)):
         return corridor
     require_agreement(reference, slack, accuracy)
     low, high, (first, last) = corridor.low, corridor.high, _cared_range(reference)
@@ -33,15 +36,20 @@ def hold_repeats(corridor: Corridor, reference: Reference, slack: Slack, accurac
         allowed = side.corridor(slack)
         low, high = np.maximum(low, allowed.low), np.minimum(high, allowed.high)
     if (low > high).any():  # Some value would serve, but it falls between two output codes.
-        x = reference.x_at(int(np.argmax(low > high)))
-        differing = np.flatnonzero(samples.nodes.lowest < samples.nodes.highest)
-        nearest = differing[np.abs(samples.nodes.x[differing] - x).argmin()]
-        raise samples.disagreement(int(nearest), accuracy, step=reference.output.scale)
+        raise disagreement_near(samples, float(reference.x_at(int(np.argmax(low > high)))), accuracy, reference.output)
     return Corridor(low, high)
 
 
-def _differing(reference: Reference) -> Samples | None:
-    target = reference.target.target if isinstance(reference.target, Held) else reference.target
+def disagreement_near(samples: Samples, x: float, accuracy: str, output: Format) -> InfeasibleError:
+    """The refusal of the repeated rows nearest an input at which no output code serves them all."""
+    differing = np.flatnonzero(samples.nodes.lowest < samples.nodes.highest)
+    nearest = int(differing[np.abs(samples.nodes.x[differing] - x).argmin()])
+    return samples.disagreement(nearest, accuracy, step=float(output.step(samples.nodes.highest[nearest])))
+
+
+def differing_samples(target: Target) -> Samples | None:
+    """The samples behind a target, if some of their repeated rows differ."""
+    target = target.target if isinstance(target, Held) else target
     return target if isinstance(target, Samples) and len(target.extremes) > 1 else None
 
 

@@ -75,8 +75,8 @@ def compile_bank(
         if stages == 0:
             raise InputError("A write port needs a clock, and stages=0 has none. Give 1 stage or more.")
     request = Request(
-        input=Format.parse(input),
-        output=Format.parse(output),
+        input=Format.parse(input).require_fixed("A bank"),
+        output=Format.parse(output).require_fixed("A bank"),
         name=_default_name(members) if name is None else check_name(name),
         domain=None if domain is None else read_domain(domain),
         stages=stages or 0,

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class _Ports:
     input: str | None = None
-    """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8)."""
+    """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8). Or bf16, fp16, e4m3, e5m2."""
     output: str | None = None
     """The output format. Outputs saturate."""
     dtype: str | None = None

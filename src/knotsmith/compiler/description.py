@@ -142,11 +142,16 @@ class Description:
         if errors.note:
             yield errors.note
         if errors.saturated:
-            low, high = self.output.decode([self.output.min_code, self.output.max_code])
+            low, high = self.output.extremes
+            overflows = self.output.floating and self.output.layout.has_infinity
             yield (
-                f"The output saturates on {errors.saturated:,} codes, where the function leaves the range of "
-                f"{self.output}, [{low:g}, {high:g}]."
+                f"The output {'is infinite' if overflows else 'saturates'} on {errors.saturated:,} codes, where the "
+                f"function leaves the range of {self.output}, [{low:g}, {high:g}]."
             )
+        if request.flush_subnormals:
+            yield "Subnormal inputs and results are flushed to zero, and errors are from the flushed values."
+        if self.input.floating and not self.output.floating:
+            yield f"{self.output} has no NaN, so a NaN input gives the code for 0."
 
     def verdict(self) -> str:
         return (
@@ -174,7 +179,7 @@ class Description:
             **asdict(self.request.ports),
             "accuracy": self.request.accuracy,
             "max_error_ulp": errors.max_error_ulp,
-            "max_error": errors.max_error_ulp * scale,
+            "max_error": None if self.output.floating else errors.max_error_ulp * scale,
             "max_error_between_addresses": errors.between_ulp and errors.between_ulp * scale,
             "share_of_tolerance": errors.closest and errors.closest.share,
             "worst_x": errors.worst_x,
@@ -201,7 +206,7 @@ class Description:
             exact,
             output,
             *allowed,
-            unit=self.output.scale,
+            unit=self.output.step(exact),
             error_label="error in ULP",
             labels=(self.target, "circuit"),
             breakpoints=marks[(x[0] <= marks) & (marks <= x[-1])],

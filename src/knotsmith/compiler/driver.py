@@ -6,7 +6,7 @@ from typing import Any
 
 from knotsmith.accuracy.domain import Held, covers_some, finite, read_domain
 from knotsmith.accuracy.measurement import CodeErrors
-from knotsmith.compiler import fixed, sized_rom, wide
+from knotsmith.compiler import fixed, floating, sized_rom, wide
 from knotsmith.compiler.design import Design
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate
@@ -34,7 +34,7 @@ def compile(
 
     Args:
         target: a catalogue name, a formula, a curve, `(xs, ys)` samples or a callable.
-        input, output: formats such as "s12.8". Outputs saturate.
+        input, output: formats such as "s12.8", "bf16", "fp16", "e4m3" or "e5m2". Fixed-point outputs saturate.
         name: of the module, the entity and the C function; by default made from the target's.
         domain: input codes outside it may give any output. Without it, samples and fits hold their end values.
         rounding: "faithful", under 1 ULP, or "correct", at most half an ULP.
@@ -42,6 +42,7 @@ def compile(
         interpolation: what samples mean between their rows: "linear", the default, or "monotone-cubic".
         monotone: the output never moves against a monotone target.
         exact_tails: a value under 1/8 ULP gives 0, and a tail within 1/8 ULP of a code gives that code.
+        flush_subnormals: floating-point formats read and give zero in place of subnormals.
         architecture: "auto", "rom", "multipartite", "linear", "quadratic" or "cubic"; or a textbook
             "plain-linear", "plain-quadratic" or "plain-cubic".
         reductions: whether to use symmetry, linear parts and flat tails.
@@ -81,6 +82,8 @@ def compile(
 
 
 def _solver(request: Request) -> Solver:
+    if request.input.floating or request.output.floating:
+        return floating.solve
     if request.input.bits > MAX_LISTED_BITS:
         return wide.solve
     return sized_rom.solve if request.words else fixed.solve

@@ -18,6 +18,7 @@ from knotsmith.core.ports import PortOptions
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 32
 MAX_LISTED_BITS = 24  # up to here every code is listed and checked; past it, `wide` finds a core of this size
 MAX_OUTPUT_BITS = 32
+MAX_BITS_INTO_FLOAT = 20
 ROUNDINGS = {"faithful": FAITHFUL, "correct": NEAREST}
 
 
@@ -40,6 +41,15 @@ class Request(PortOptions, CircuitOptions):
             )
         if self.output.bits > MAX_OUTPUT_BITS:
             raise InputError(f"The output {self.output} has {self.output.bits} bits. Use at most {MAX_OUTPUT_BITS}.")
+        if self.words:
+            self.output.require_fixed("A ROM of a given size")
+        if self.output.floating and self.input.bits > MAX_BITS_INTO_FLOAT:
+            raise InputError(
+                f"The input {self.input} has {self.input.bits} bits, and a floating-point output takes up to "
+                f"{MAX_BITS_INTO_FLOAT}. Drop low bits, or use a fixed-point output."
+            )
+        if self.flush_subnormals and not (self.input.floating or self.output.floating):
+            raise InputError(f"{self.input} and {self.output} have no subnormals. Leave out flush_subnormals.")
         check_identifier(self.name)
         require_choice("rounding", self.rounding, ROUNDINGS)
         require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *PLAIN])
@@ -104,7 +114,7 @@ class Request(PortOptions, CircuitOptions):
             if not isinstance(form.zero_point, int):
                 return ""
             ports[side] = form
-            if form.fraction_bits is None:
+            if form.fraction_bits is None and not form.floating:
                 ports[side] = f"{'u' * (not form.signed)}int{form.bits}"
                 ports |= {f"{side}_scale": form.scale, f"{side}_zero_point": form.zero_point or None}
         changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}

@@ -1,4 +1,4 @@
-"""Fixed-point formats: what real value each integer code stands for."""
+"""Number formats: what real value each integer code stands for."""
 
 import math
 import re
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InputError, require_integer
+from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.floating import LAYOUTS, FloatLayout
 
 MAX_BITS = 63
 MAX_FRACTION_BITS = 256
@@ -17,6 +18,8 @@ MAX_FRACTION_BITS = 256
 _NUMBER = r"([-+]?[0-9]{1,9})"
 # The rounding and overflow modes of an HLS type say how it is assigned to, and not what its codes mean.
 _MODES = r"(?:,(?:a[pc]_)?(?:rnd|trn)\w*(?:,(?:a[pc]_)?(?:sat|wrap)\w*(?:,[0-9]+)?)?)?"
+_FLOAT_NAMES = {spelling: name for name, layout in LAYOUTS.items() for spelling in (name, layout.dtype)}
+_FLOAT_NAMES |= {"half": "fp16", "f16": "fp16", "e4m3fn": "e4m3", "fp8_e4m3": "e4m3", "fp8_e5m2": "e5m2"}
 
 
 def nearest_codes(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, low: ArrayLike, high: ArrayLike) -> Ints:
@@ -36,12 +39,13 @@ def nearest_codes(values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, lo
 
 @dataclass(frozen=True)
 class Format:
-    """`bits`-wide integer codes, where a code means `scale * (code - zero_point)`."""
+    """`bits`-wide integer codes, where a code means `scale * (code - zero_point)`, or is the pattern of a float."""
 
     bits: int
     signed: bool = True
     scale: float = 1.0
     zero_point: float = 0  # whole, except where a ROM's range does not start on a multiple of its step
+    floating: str = ""  # a key of `LAYOUTS`, for a floating-point format
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bits", require_integer("bits", self.bits, 1, MAX_BITS))
@@ -54,13 +58,20 @@ class Format:
         object.__setattr__(self, "signed", bool(self.signed))
         object.__setattr__(self, "scale", float(self.scale))
         object.__setattr__(self, "zero_point", int(zero) if zero.is_integer() else zero)
+        if self.floating:
+            require_choice("floating-point format", self.floating, LAYOUTS)
+            if (self.bits, self.signed, self.scale, self.zero_point) != (self.layout.bits, False, 1, 0):
+                raise InputError(f"{self} has its own width and scale. Write Format.parse({self.floating!r}).")
 
     @classmethod
-    def parse(cls, text: "str | Format") -> "Format":
-        """Read `s12.8`, `u8.8` or an HLS type such as `ap_fixed<12,4>`; a Format passes through."""
+    def parse(cls, text: object) -> "Format":
+        """Read `s12.8`, an HLS type such as `ap_fixed<12,4>`, or `bf16` or its dtype; a Format passes through."""
         if isinstance(text, Format):
             return text
-        word = re.sub(r"\s*([<,>])\s*", r"\1", str(text).strip().lower())
+        word = re.sub(r"\s*([<,>])\s*", r"\1", str(getattr(text, "__name__", text)).strip().lower())
+        word = re.sub(r"^(torch|ml_dtypes|numpy|np|jnp)\.", "", word)
+        if name := _FLOAT_NAMES.get(word):
+            return cls(LAYOUTS[name].bits, signed=False, floating=name)
         if match := re.fullmatch(rf"([su])([0-9]{{1,9}})\.{_NUMBER}", word):
             signed, bits, fraction = match[1] == "s", int(match[2]), int(match[3])
         elif match := re.fullmatch(rf"(?:ap_)?(u?)fixed<{_NUMBER},{_NUMBER}{_MODES}>", word):
@@ -83,10 +94,15 @@ class Format:
                 f"The format {text!r} does not give its fraction bits. Write {head}.0 for whole numbers, such as "
                 f"ADC counts, or {head}.4 for steps of 1/16."
             )
+        elif re.fullmatch(r"(b?float|fp|f|tf)[0-9]*(_\w+)?|double|e[0-9]+m[0-9]+\w*", word):
+            raise InputError(
+                f"The floating-point format {text!r} is not supported, since every input is checked. Use bf16, fp16, "
+                "e4m3 (float8_e4m3fn) or e5m2, or fixed point such as s32.16."
+            )
         else:
             raise InputError(
                 f"Cannot read the format {text!r}. Write s or u, the total bits, a dot and the fraction bits: "
-                "s12.8 covers [-8, 8) in steps of 1/256."
+                "s12.8 covers [-8, 8) in steps of 1/256. The floating-point formats are bf16, fp16, e4m3 and e5m2."
             )
         if not 1 <= bits <= MAX_BITS or abs(fraction) > MAX_FRACTION_BITS:
             raise InputError(
@@ -94,6 +110,17 @@ class Format:
                 f"and -{MAX_FRACTION_BITS} to {MAX_FRACTION_BITS} fraction bits."
             )
         return cls(bits, signed, 2.0**-fraction)
+
+    @property
+    def layout(self) -> FloatLayout:
+        """Only a floating-point format has one."""
+        return LAYOUTS[self.floating]
+
+    def require_fixed(self, user: str) -> "Format":
+        """Refuse a floating-point format for something that takes none, such as "A runtime table"."""
+        if self.floating:
+            raise InputError(f"{user} takes integer or fixed-point formats, not {self}. Use one such as s16.12.")
+        return self
 
     @property
     def min_code(self) -> int:
@@ -107,7 +134,18 @@ class Format:
     def fraction_bits(self) -> int | None:
         """None unless this is plain binary fixed point."""
         mantissa, exponent = math.frexp(self.scale)
-        return 1 - exponent if mantissa == 0.5 and self.zero_point == 0 else None
+        return 1 - exponent if mantissa == 0.5 and self.zero_point == 0 and not self.floating else None
+
+    @property
+    def extremes(self) -> Floats:
+        """The least and the greatest finite value."""
+        if self.floating:
+            return np.array([-self.layout.largest, self.layout.largest])
+        return self.decode([self.min_code, self.max_code])
+
+    def step(self, values: ArrayLike) -> Floats:
+        """The ULP at each of these values."""
+        return self.layout.step(values) if self.floating else np.full(np.shape(values), self.scale)
 
     def codes(self) -> Ints:
         """Every code, in ascending order."""
@@ -128,13 +166,19 @@ class Format:
 
     def decode(self, codes: ArrayLike) -> Floats:
         """The real values of codes."""
+        if self.floating:
+            return self.layout.decode(codes)
         return (np.asarray(codes, dtype=np.float64) - self.zero_point) * self.scale
 
     def encode(self, values: ArrayLike) -> Ints:
-        """The nearest codes, by `nearest_codes`."""
+        """The nearest codes, by `nearest_codes`; for a floating-point format, as IEEE 754 rounds."""
+        if self.floating:
+            return self.layout.encode(values)
         return nearest_codes(values, self.scale, self.zero_point, self.min_code, self.max_code)
 
     def __str__(self) -> str:
+        if self.floating:
+            return self.floating
         head = f"{'s' if self.signed else 'u'}{self.bits}"
         if self.fraction_bits is not None:
             return f"{head}.{self.fraction_bits}"

@@ -17,6 +17,8 @@ class CircuitOptions:
     """Never let the output move against a monotone target."""
     exact_tails: bool = True
     """Give 0 for a value under 1/8 ULP, and its own code to a tail that has settled that closely."""
+    flush_subnormals: bool = False
+    """For floating-point formats: read subnormal inputs as zero, and give zero for subnormal results."""
     architecture: str = "auto"
     """auto, rom, multipartite, linear, quadratic, cubic, or a textbook plain-linear, plain-quadratic, plain-cubic."""
     reductions: bool = True

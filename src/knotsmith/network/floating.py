@@ -34,6 +34,10 @@ class CompiledUnit:
 
     circuit: Circuit  # one input and one output, without registers
 
+    def __post_init__(self) -> None:
+        for form in (*self.circuit.input_formats, *self.circuit.output_formats):
+            form.require_fixed("A compiled unit inside a network")
+
     def __call__(self, x: Floats) -> Floats:
         codes = self.circuit.input_formats[0].encode(x)
         return self.circuit.output_formats[0].decode(evaluate(self.circuit, codes.reshape(-1, 1))).reshape(codes.shape)

@@ -8,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from knotsmith.accuracy.domain import finite
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_integer
+from knotsmith.core.floating import LAYOUTS
 from knotsmith.core.target import Target
 from knotsmith.functions import as_target
 from knotsmith.kernels.reference import widest_float
+from knotsmith.nn import float_inputs
 from knotsmith.nn.layer import CurveLayer
 
 if TYPE_CHECKING:
@@ -67,7 +70,7 @@ class Compiled(CurveLayer):
         with np.errstate(over="ignore"):
             narrow = values.astype(np.float32)
         self._hold(
-            torch.from_numpy(narrow if np.array_equal(narrow, values) else values),
+            torch.from_numpy(narrow if np.array_equal(narrow, values, equal_nan=True) else values),
             torch.from_numpy(slopes).float().nan_to_num(),
             torch.from_numpy(np.column_stack([_layout(design, starts[design]) for design in listed])),
         )
@@ -95,6 +98,7 @@ class Compiled(CurveLayer):
         scale, zero_point, *_, floors, _ = self.layout.cpu().numpy()
         mantissa, exponent = np.frexp(scale)
         self.channels, self._floors = len(scale), bool(floors.any())
+        self._float_inputs = [layout for layout in LAYOUTS.values() if -layout.mantissa_bits in floors]
         # Scaling by a power of two loses nothing, so float32 then finds the very code that float64 would.
         self._binary = bool(((mantissa == 0.5) & (abs(exponent) < 100) & (zero_point == 0)).all()) and not self._floors
 
@@ -112,10 +116,13 @@ class Compiled(CurveLayer):
         if self.counting:
             self.counts[0] += x.numel() - inside.count_nonzero() - missing.count_nonzero()
             self.counts[1] += x.numel()
+        if self._float_inputs:  # Their tables have a word for NaN.
+            missing = missing & (self.layout[6].view(shape) >= 0)
         y = _look_up(self.values, index).to(torch.promote_types(x.dtype, torch.float32)).where(~missing, torch.nan)
         if x.requires_grad:
             kept = given.where(inside, 0)
-            y = y.addcmul(kept - kept.detach(), _look_up(self.slopes, index))  # adds 0, and carries the gradient
+            zero = (kept - kept.detach()) * _look_up(self.slopes, index)  # which carries the gradient
+            y = y - (zero.detach() - zero)  # Adding it would lose the sign of a -0.
         return x.copy_(y) if self.inplace else y.to(x.device, x.dtype)
 
     def _channel_shape(self, x: Tensor) -> list[int]:
@@ -142,6 +149,10 @@ class Compiled(CurveLayer):
         else:
             codes = (steps + zero_point + torch.where(floors == 0, 0.5, floors * 1e-9)).floor()
         inside = (codes >= first) & (codes <= last)
+        for layout in self._float_inputs:
+            is_float = floors == -layout.mantissa_bits
+            codes = float_inputs.patterns(x, layout).where(is_float, codes)
+            inside = ((steps >= first) & (steps <= last)).where(is_float, inside)
         return codes.nan_to_num(0).maximum(least).minimum(most).int() + origin.int(), inside
 
     @property
@@ -190,7 +201,8 @@ class Compiled(CurveLayer):
                     f"The stored unit {prefix[:-1]!r} has {stored.layout.shape[-1]} channels, and this one has "
                     f"{self.channels}. Build it with as many designs as were stored."
                 )
-            if not (torch.equal(stored.values, self.values.cpu()) and torch.equal(stored.layout, self.layout.cpu())):
+            is_same = np.array_equal(stored.values, self.values.cpu(), equal_nan=True)
+            if not (is_same and torch.equal(stored.layout, self.layout.cpu())):
                 self.designs = None
             state_dict = state_dict | {prefix + name: getattr(stored, name) for name in KEYS}
             for name in KEYS:
@@ -244,8 +256,13 @@ def _span(design: "Design") -> tuple[float, float]:
 
 
 def _layout(design: "Design", start: int) -> list[float]:
-    """Scale, zero point, the format's two ends, the domain's two ends, whether inputs floor, and where code 0 is."""
+    """Scale, zero point, the format's two ends, the domain's two ends, whether inputs floor, and where code 0 is.
+
+    A floating-point input has its domain as real values, and minus its mantissa bits in place of whether it floors.
+    """
     form, (low, high) = design.input, _span(design)
+    if form.floating:
+        return [1, 0, form.min_code, form.max_code, *finite((low, high), form), -form.layout.mantissa_bits, start]
     codes = form.codes()[: design.request.words]
     if not design.request.words:
         codes = codes[(low <= form.decode(codes)) & (form.decode(codes) <= high)]
@@ -256,13 +273,16 @@ def _layout(design: "Design", start: int) -> list[float]:
 def _slopes(design: "Design", target: Any) -> Floats:
     """The clipped target's mean slope over the real inputs that each code stands for."""
     form, output = design.input, design.output
-    edges = form.decode(np.append(form.codes(), form.max_code + 1) - (0 if design.request.words else 0.5))
     known_x, known_y = np.array(design.errors.trace[:2])
-    span = output.decode([output.min_code, output.max_code])
+    span = output.extremes
     function = _named(design, known_x, known_y, span) if target is None else as_target(target)
     if function is None:
-        slopes = np.gradient(known_y, known_x) if len(known_x) > 1 else [0]
-        return np.interp(edges[:-1] + form.scale / 2, known_x, slopes)
+        known_x, distinct = np.unique(known_x, return_index=True)
+        slopes = np.gradient(known_y[distinct], known_x) if len(known_x) > 1 else [0]
+        return np.interp(form.decode(form.codes() + (0.5 if design.request.words else 0)), known_x, slopes)
+    if form.floating:
+        return float_inputs.slopes(lambda x: np.clip(function(x), *span), form.layout)
+    edges = form.decode(np.append(form.codes(), form.max_code + 1) - (0 if design.request.words else 0.5))
     # A cell at the end of a domain is cut there, since the target may be undefined beyond.
     edges = np.clip(edges, *_span(design))
     with np.errstate(invalid="ignore"):
@@ -273,6 +293,6 @@ def _named(design: "Design", x: Floats, y: Floats, span: Floats) -> Target | Non
     """The function that the design's target is named after, if it is that function: any callable may be called gelu."""
     with suppress(InputError):
         function = as_target(design.target)
-        if np.allclose(np.clip(function(x), *span), y, rtol=0, atol=design.output.scale * 1e-3):
+        if np.allclose(np.clip(function(x), *span), y, rtol=0, atol=design.output.step(y) * 1e-3):
             return function
     return None

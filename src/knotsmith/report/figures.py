@@ -115,7 +115,7 @@ def error_figure(
     approximate: Floats,
     allowed: ArrayLike | None = None,
     *,
-    unit: float = 1.0,
+    unit: float | Floats = 1.0,
     error_label: str = "error",
     labels: tuple[str, str] = ("target", "approximation"),
     x_label: str = "x",

@@ -36,7 +36,8 @@ def runtime_table(
         domain: input codes outside it may give any output. Samples and fits bring their own.
         name: starts the names of the files, the C array and the functions; by default made from the target's.
     """
-    lookup = TableOperator(runtime, Format.parse(input), Format.parse(output), bool(rescale))
+    input, output = (Format.parse(form).require_fixed("A runtime table") for form in (input, output))
+    lookup = TableOperator(runtime, input, output, bool(rescale))
     function = as_target(target)
     reference = Reference.of(function, lookup.input, lookup.output, read_domain(domain, function))
     require_agreement(reference, FAITHFUL, "within one output step")

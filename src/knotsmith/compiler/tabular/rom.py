@@ -28,7 +28,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Coarsenin
         cells = corridor.coarsened(point.dropped)
         if not cells.is_open:
             return None
-        parts, words = Parts(float), _greedy(cells)
+        parts, words = Parts(float), plainest_words(cells)
         # In logic, a table that seldom changes costs about as much as a short one.
         length = len(words) if device.has_multiplier else min(len(words), 3 * int(np.count_nonzero(np.diff(words))) + 1)
         add_unseen_table(
@@ -39,7 +39,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Coarsenin
 
     def finish(point: Coarsening) -> Iterator[Core]:
         cells = corridor.coarsened(point.dropped)
-        words = _greedy(cells)
+        words = plainest_words(cells)
         if 2 < len(words) <= _MAX_ANNEALED and not (corridor.direction or device.has_multiplier):
             words = _annealed(words, cells, int(polish * min(200 * len(words), 150_000)))
         yield Core("rom", f"{len(words):,} word{'s' * (len(words) > 1)}", partial(_build, words, point.dropped))
@@ -57,7 +57,7 @@ def _annealed(words: Ints, cells: Corridor, steps: int) -> Ints:
     return options[anneal_choices(addresses, options, groups, width_of(least, most), steps)]
 
 
-def _greedy(corridor: Corridor) -> Ints:
+def plainest_words(corridor: Corridor) -> Ints:
     """One value for each largest aligned block that allows it, as close to its parent block's as can be."""
     levels = [(corridor.low, corridor.high)]
     while len(levels[-1][0]) > 1:
