@@ -4,23 +4,20 @@ The tables are counted exactly, and the code is estimated. A program's own start
 floating-point helpers, are not counted.
 """
 
-from knotsmith.circuit.circuit import Circuit
-from knotsmith.compiler.cost import operations
-from knotsmith.emit.c import table_bytes
+from knotsmith.network.firmware.curves import curve_bytes
 from knotsmith.network.firmware.tables import column_bytes, tables_of
 from knotsmith.network.integer import IntegerNetwork
 
 # Prices for training, which has no tables yet to count. They suit networks of many small neurons.
-FIXED_BYTES = 300
-TERM_BYTES = 3
+FIXED_BYTES = 280
+TERM_BYTES = 2  # 3 in a network of over 256 inputs and neurons
 NEURON_BYTES = 6
 WORD_BYTES = 1  # of a Lookup, for words of up to 8 bits
 
-_LOOP_BYTES = 110
+_LOOP_BYTES = 120
 _COLUMN_BYTES = 12  # its address, and the instructions that read it
 _KIND_BYTES = 14
 _LONG_SUM_BYTES = 120
-_CURVE_BYTES, _OPERATION_BYTES = 10, 2.0
 
 
 def flash_bytes(network: IntegerNetwork) -> int:
@@ -28,9 +25,4 @@ def flash_bytes(network: IntegerNetwork) -> int:
     sizes = [size for size in map(column_bytes, tables.columns.values()) if size]
     code = _LOOP_BYTES + _COLUMN_BYTES * len(sizes) + _KIND_BYTES * len(tables.kinds)
     code += _LONG_SUM_BYTES * (tables.magnitude >= 1 << 31)
-    return round(sum(sizes) + code + sum(map(_curve_bytes, tables.curves)))
-
-
-def _curve_bytes(unit: Circuit) -> float:
-    count = sum(operations(node.op, node.width) for node in unit.nodes)
-    return _CURVE_BYTES + _OPERATION_BYTES * count + table_bytes(unit)
+    return round(sum(sizes) + code + sum(map(curve_bytes, tables.curves)))

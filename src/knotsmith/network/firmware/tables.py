@@ -9,10 +9,9 @@ import numpy as np
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.core.arrays import Ints
+from knotsmith.network.firmware.curves import curve_bytes
 from knotsmith.network.integer import IntegerNetwork
-from knotsmith.network.neuron import Clip, Largest, Lookup, Neuron, Range, Term, sum_magnitude, sum_range
-
-MAX_TABLE_WORDS = 256  # past this, a curve's own circuit is smaller than a table of its every output
+from knotsmith.network.neuron import Clip, Largest, Lookup, Neuron, Range, Term, sum_magnitude
 
 
 class Kind(IntEnum):
@@ -66,12 +65,13 @@ def tables_of(network: IntegerNetwork) -> Tables:
             rows.append({"kind": int(Kind.POSITION if neuron.position else Kind.LARGEST)})
             term_lists.append([Term(source, 1) for source in neuron.sources])
             continue
-        rows.append({"bias": neuron.bias, "shift": neuron.shift} | _unit(neuron, ranges, words, curves))
+        rows.append({"bias": neuron.bias, "shift": neuron.shift} | _unit(neuron, words, curves))
         term_lists.append([term for term in neuron.terms if term.weight])
         magnitude = max(magnitude, sum_magnitude(neuron, ranges))
     kinds = frozenset(Kind(row["kind"]) for row in rows)
-    # Zero weights would take part in a maximum, so only sums can be made dense.
-    dense = None if kinds & {Kind.LARGEST, Kind.POSITION} else _dense(term_lists)
+    # A zero weight would still take part in a maximum, so a maximum must read a run of values as it is.
+    maxima = (neuron.sources for neuron in network.neurons if isinstance(neuron, Largest))
+    dense = _dense(term_lists) if all((np.diff(sources) == 1).all() for sources in maxima) else None
     for row, terms in zip(rows, dense or term_lists, strict=True):
         row |= {"count": len(terms)} | ({"first": terms[0].source} if dense and terms else {})
     terms_table = np.array([term for terms in dense or term_lists for term in terms], dtype=np.int64).reshape(-1, 4)
@@ -107,7 +107,7 @@ class _Words:
         return self._starts[key]
 
 
-def _unit(neuron: Neuron, ranges: Sequence[Range], words: _Words, curves: dict[Circuit, int]) -> dict[str, int]:
+def _unit(neuron: Neuron, words: _Words, curves: dict[Circuit, int]) -> dict[str, int]:
     """The columns that say what happens to the neuron's z."""
     unit, clip = neuron.unit, neuron.clip
     if isinstance(unit, Lookup):
@@ -117,10 +117,10 @@ def _unit(neuron: Neuron, ranges: Sequence[Range], words: _Words, curves: dict[C
     row = {"low": clip.low, "high": clip.high, "watch": neuron.saturates[0] + 2 * neuron.saturates[1]}
     if isinstance(unit, Clip):
         return row | {"kind": int(Kind.CLIP)}
-    if clip.high - clip.low >= MAX_TABLE_WORDS:
+    # All tables share one type, so a curve with wide words stays a function rather than widen the others.
+    if unit.outputs[0].width > 8 or clip.high - clip.low >= curve_bytes(unit):
         return row | {"kind": int(Kind.CURVE), "start": curves.setdefault(unit, len(curves))}
-    last = sum_range(neuron, ranges).bits(neuron.shift).clipped(clip).high
-    table = evaluate(unit, np.arange(clip.low, last + 1)[:, None])[:, 0]
+    table = evaluate(unit, np.arange(clip.low, clip.high + 1)[:, None])[:, 0]
     return row | {"kind": int(Kind.TABLE), "start": words.start(table)}
 
 

@@ -13,6 +13,7 @@ from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
 from knotsmith.core.progress import progress
 from knotsmith.network.codes import saturated
+from knotsmith.network.firmware.curves import compact_curve
 from knotsmith.network.floating import Activation
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Neuron
@@ -149,6 +150,8 @@ class _Search:
 
     def _compiled(self, curve: Activation, source: Format, result: Format) -> Circuit:
         self.advance()
+        if self.device == "cpu":
+            return compact_curve(curve, source, result)
         return compiler.compile(curve, source, result, device=self.device, effort="quick", name="curve").circuit
 
     def _stand_in(self, curve: Activation, source: Format, result: Format) -> Circuit:
