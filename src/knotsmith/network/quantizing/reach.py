@@ -42,8 +42,9 @@ def reach_of(flow: Flow, trace: Trace, nudges: Floats, low: Floats, high: Floats
     # A sum that was not searched is taken to go as far, in its own deviations, as any in its layer that was.
     ratios = np.zeros(flow.count)
     ratios[chosen] = np.maximum(most - centre, centre - least)[chosen] / spread[chosen]
+    largest = ratios.max()
     for _, own, _, _ in flow.layers:
-        distance = spread[own] * (ratios[own].max() or ratios.max()) * (ratios[own] == 0)
+        distance = spread[own] * (ratios[own].max() or largest) * (ratios[own] == 0)
         least[own] = np.minimum(least[own], centre[own] - distance)
         most[own] = np.maximum(most[own], centre[own] + distance)
     sums, values = np.empty((2, 2, flow.count))
