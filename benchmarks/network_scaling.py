@@ -2,8 +2,8 @@
 
     python benchmarks/network_scaling.py
 
-Each network is compiled and written, in a process of its own, at a tenth of the size and at the full size. Linear growth
-gives ratios of about 10. Memory is the peak beyond what the imports and the calibration rows take.
+Each network is compiled and written, in a process of its own, at a tenth of the size and at the full size. Linear
+growth gives ratios of about 10. Memory is the peak beyond what the imports and the calibration rows take.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import warnings
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from torch import nn
 import knotsmith as ks
 from knotsmith.functions import as_target
 from knotsmith.network.floating import FloatNetwork, Maxima, Sums
+from knotsmith.training.hardware import float_network
 
 pytestmark = pytest.mark.filterwarnings("error::knotsmith.SaturationWarning")
 
@@ -89,7 +91,14 @@ def test_an_input_that_is_dropped_is_named():
         "Inputs left out as constant in calibration: fixed.",
         "Inputs left out as of too little effect on the outputs: tiny.",
     )
-    assert design.saturated(rows.assign(fixed=30)).all()
+    assert design.saturated(rows.assign(fixed=3.1)).all()
+    assert not design.saturated(rows).any()
+
+
+def test_a_count_past_its_range_is_reported_even_where_its_format_has_room():
+    rows = np.random.default_rng(0).integers(0, 17, (400, 2))
+    design = ks.compile_network(FloatNetwork.chain([([[1, 0.7]], [-3], [as_target("relu")])]), rows)
+    assert design.saturated([[16, 16], [0, 0], [30, 30]]).tolist() == [False, False, True]
 
 
 def test_a_heavy_tail_does_not_blur_the_typical_rows(command):
@@ -190,3 +199,19 @@ def test_wide_and_deep_networks_stay_close(shape):
     }[shape]
     model = FloatNetwork.chain(layers)
     assert ks.compile_network(model, random.normal(size=(64, len(model.input_names)))).scores.deviation <= 0.02
+
+
+def test_a_run_of_the_first_format_becomes_a_float_network_with_the_same_outputs():
+    run = ks.load_run(Path(__file__).parents[1] / "training" / "run-v1")
+    raw = run.calibration * run.encoding.input_scale + run.encoding.input_mean
+    expected = run.network(run.calibration) * run.target.scale + run.target.mean
+    assert float_network(run)(raw) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("gain", [1, -2])
+def test_a_staircase_of_one_count_is_exact_at_its_jumps(gain):
+    stairs = [as_target("sin(7*floor(x))")] * 2
+    model = FloatNetwork.chain([([[gain, 0], [0, 1]], [0, 3], stairs), ([[1, 0.5]], [0], ())])
+    design = ks.compile_network(model, np.random.default_rng(0).integers(0, 11, (300, 2)))
+    assert [neuron.unit.input_formats[0].bits for neuron in design.network.neurons[:2]] == [4, 4]
+    assert design.scores.deviation <= 0.02

@@ -147,7 +147,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         shape = f"{'-'.join(map(str, self.widths))} network"
         if len(self.widths) > _MAX_LISTED_WIDTHS:
             shape = f"network of {len(self.network.neurons):,} neurons, {len(self.widths) - 1:,} deep"
-        parts = [shape, *[f"{self.bits} bits"] * (self.bits is not None)]
+        parts = [shape, *[f"{self.bits} bit{'s' * (self.bits != 1)}"] * (self.bits is not None)]
         parts += [f"latency {self.stages}" if self.stages else "combinational"] * (self.device != "cpu")
         return f"{self.name}: {', '.join(parts)}, about {self._areas[key]:,} {unit}"
 

@@ -33,15 +33,18 @@ def as_rows(what: str, values: Any, width: int, least: int = 1) -> Floats:
     """(rows, width), with each row flattened."""
     rows = as_finite(what, values)
     if rows.ndim < 2 or len(rows) < least or rows.size != len(rows) * width:
-        raise InputError(f"The shape of {what} is {rows.shape}. Give at least {least} rows of {width} values each.")
+        raise InputError(f"The shape of {what} is {rows.shape}. Give (rows, {width}), with at least {least} rows.")
     return rows.reshape(len(rows), width)
 
 
 def labels_of(values: Any) -> list[Any] | None:
     """A frame's columns, a lone row's index or a dictionary's keys. Mere positions, such as 0, 1, 2, give None."""
-    if not (isinstance(values, Mapping) or hasattr(values, "keys")):
+    if hasattr(values, "keys"):
+        labels = list(values.keys())
+    elif hasattr(values, "columns"):
+        labels = list(getattr(values, "column_names", values.columns))  # Polars and Arrow
+    else:
         return None
-    labels = list(values.keys())
     return None if labels == list(range(len(labels))) and not isinstance(values, Mapping) else labels
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knotsmith.core.arrays import Floats
+from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.format import Format
 
 _LEAST_SPREAD = 1e-12  # relative; under this a value counts as constant
@@ -11,6 +11,11 @@ _FINEST_STEP = 2.0**-48  # relative, so that a float still tells neighbouring co
 
 def is_constant(low: float, high: float) -> bool:
     return high - low <= max(_LEAST_SPREAD * max(abs(low), abs(high)), 1e-70)
+
+
+def widths_for(spans: Floats | float, steps: Floats, limit: int) -> Ints:
+    """The numbers of bits that come nearest to covering the spans in these steps."""
+    return np.nan_to_num(np.log2(spans / steps + 1)).round().clip(1, limit).astype(np.int64)
 
 
 def constant_format(value: float) -> Format:
@@ -28,8 +33,12 @@ def end_to_end(low: float, high: float, bits: int) -> Format:
 
 def spanning(low: float, high: float, bits: int) -> Format:
     """Unsigned codes with a whole zero point, so that 0 is exact, in which neither `low` nor `high` saturates."""
+    if is_constant(low, high):
+        # Its step is fine, so that any other value saturates, and is reported.
+        form = constant_format(low)
+        return Format(1, False, form.scale / 2**12, form.zero_point * 2**12)
     form, top = end_to_end(low, high, bits), (1 << bits) - 1
-    if low == 0 or is_constant(low, high):
+    if low == 0:
         return form
     # Rounding the zero point moves both ends by up to half a step, and the quarter keeps them clear of a tie.
     scale = form.scale * top / (top - 0.25)

@@ -12,10 +12,11 @@ from knotsmith.core.format import Format
 from knotsmith.network.floating import Maxima, Sums
 from knotsmith.network.integer import MAX_SUM_BITS, IntegerNetwork
 from knotsmith.network.neuron import Largest, Neuron, Range, Term, value_range
+from knotsmith.network.quantizing.codings import DIGIT_CELLS
 from knotsmith.network.quantizing.flow import PlacedLayer
 from knotsmith.network.quantizing.formats import whole_numbers
 from knotsmith.network.quantizing.survey import Survey
-from knotsmith.network.quantizing.units import DIGIT_CELLS, Coding
+from knotsmith.network.quantizing.units import Coding
 from knotsmith.network.quantizing.weights import rounded_weights
 
 _MAX_SAMPLE_ROWS = 1024

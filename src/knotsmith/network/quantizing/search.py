@@ -18,9 +18,9 @@ from knotsmith.network.floating import Activation
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Neuron
 from knotsmith.network.quantizing.closeness import Calibration, Closeness, Miss
+from knotsmith.network.quantizing.codings import Codings
 from knotsmith.network.quantizing.quantize import quantize
 from knotsmith.network.quantizing.survey import survey_of
-from knotsmith.network.quantizing.units import Codings
 from knotsmith.network.scores import Scores
 
 # A budget is the outputs' mean squared error from rounding, where 1 is what `Closeness.allowed` gives.
