@@ -261,5 +261,6 @@ def test_every_result_describes_saves_and_loads_itself_alike(kind, path, tmp_pat
 
 def test_a_run_does_so_as_a_folder(tmp_path):
     run = ks.load_run(HERE / "training/run-v1")
-    assert str(run).startswith("price: 5-3-1 network, test nrmse 0.08")
+    assert str(run).startswith("The 5-3-1 network")
+    assert "Test NRMSE 0.08" in run.summary()
     assert type(run).load(run.save(tmp_path)).fields() == run.fields()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from knotsmith.core.errors import InputError as InputError
     from knotsmith.core.errors import KnotsmithError as KnotsmithError
     from knotsmith.core.errors import SaturationWarning as SaturationWarning
+    from knotsmith.core.errors import UnseenDataWarning as UnseenDataWarning
     from knotsmith.core.format import Format as Format
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
@@ -40,6 +41,7 @@ _HOMES = {
     "SaturationWarning": "core.errors",
     "SplineClassifier": "training.estimators",
     "SplineRegressor": "training.estimators",
+    "UnseenDataWarning": "core.errors",
     "compile": "banks",
     "compile_network": "network",
     "fit": "fitting",

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knotsmith import InputError
+from knotsmith.core.spelling import Spelling
 from knotsmith.tables import read_samples, read_table
 
 CLEAN = "size_m,colour,price\n1.5,red,1200.5\n-2.25,blå,30\n3,red,4.75\n4,blå,5\n"
@@ -116,9 +117,9 @@ def test_ordinals_are_labels(saved):
 def test_a_doubtful_decimal_mark_is_refused_until_named(saved, cell, point, comma):
     path = saved(f"a;b\n{cell};1\n5;2\n")
     with pytest.raises(InputError, match="--decimal"):
-        read_table(path)
-    assert read_table(path, decimal=".").numbers("a")[0] == point
-    assert read_table(path, decimal=",").numbers("a")[0] == comma
+        read_table(path).numbers("a")
+    assert read_table(path, spelling=Spelling(decimal=".")).numbers("a")[0] == point
+    assert read_table(path, spelling=Spelling(decimal=",")).numbers("a")[0] == comma
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_samples_from_a_wider_table_need_their_columns_named(saved):
     ("content", "message"),
     [
         ("x,y\n1,2\n3,\n5,6\n", "row 3: column 'y' has no value"),
-        ("1,\n3,4\n5,6\n7,8\n", "row 1: column 'column 2' has no value"),
+        ("1,2\n3,\n5,6\n7,8\n", "row 2: column 'column 2' has no value"),
         ("about 1,2\n3,4\n5,6\n", "neither column names nor two numbers"),
     ],
 )

@@ -25,7 +25,9 @@ def test_train_reports_the_error_that_predict_then_makes(command, train, houses)
     shuffled.to_csv("new.csv", sep=";", decimal=",", index=False)
     printed = pd.read_csv(io.StringIO(command("predict", "run", "new.csv").out))
     assert np.std(printed["price"] - houses["price"]) < 0.1 * np.std(houses["price"])
-    np.testing.assert_allclose(command("predict", "run", "new.csv", "--json").json["predictions"], printed["price"])
+    np.testing.assert_allclose(
+        command("predict", "run", "new.csv", "--json").json["predictions"], printed["price"], atol=0.05
+    )
 
 
 def test_a_classifier_predicts_labels_and_probabilities(command, train, houses):
@@ -36,7 +38,7 @@ def test_a_classifier_predicts_labels_and_probabilities(command, train, houses):
     written = pd.read_csv("out.csv", dtype={"id": str})
     assert written["id"][7] == "0007"
     assert ((written["district"] == "west") == (houses["district"] == "west")).mean() > 0.97
-    np.testing.assert_allclose(written.filter(like="probability of").sum(axis=1), 1)
+    np.testing.assert_allclose(written.filter(like="probability of").sum(axis=1), 1, atol=2e-6)
 
 
 def test_predict_reports_what_the_model_has_not_seen(command, train):

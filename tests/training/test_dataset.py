@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from knotsmith import InputError
-from knotsmith.training.data.dataset import hold_out, read_dataset
+from knotsmith.training.data.dataset import read_dataset
+from knotsmith.training.data.split import hold_out
 
 
 @pytest.fixture
@@ -77,6 +78,6 @@ def test_a_table_with_nothing_to_learn_is_refused(houses, read):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_stratified_split_takes_each_classs_share_and_keeps_a_lone_example(seed):
     y = pd.Series(["a"] * 80 + ["b"] * 20 + ["c"])
-    kept, held = hold_out(y, 0.2, np.random.default_rng(seed), stratify=True)
+    kept, held = hold_out(pd.DataFrame({"x": range(101)}), y, 0.2, np.random.default_rng(seed), stratify=True)
     assert sorted([*kept, *held]) == list(range(101))
     assert y[held].value_counts().to_dict() == {"a": 16, "b": 4}

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from knotsmith import InputError, SplineClassifier, SplineRegressor
+from knotsmith import InputError, SplineClassifier, SplineRegressor, UnseenDataWarning
 
 
 @parametrize_with_checks([SplineRegressor(8, steps=40), SplineClassifier(8, steps=40)])
@@ -61,7 +61,8 @@ def test_scaling_comes_from_the_training_rows_alone(houses):
 def test_a_missing_number_counts_as_the_mean_and_a_new_category_as_none(houses):
     model = SplineRegressor(steps=20).fit(houses[["size", "district"]], houses.price)
     rows = pd.DataFrame({"size": [np.nan, model.encoding_.features[0].mean], "district": ["east", None]})
-    first, second = model.predict(rows)
+    with pytest.warns(UnseenDataWarning, match="'east'"):
+        first, second = model.predict(rows)
     assert first == second
 
 

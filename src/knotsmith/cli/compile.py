@@ -11,12 +11,14 @@ from knotsmith.cli.bank import NO_BANK, BankRequest, MoreWords, bank_targets, co
 from knotsmith.cli.formats import with_formats
 from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
+from knotsmith.cli.reading import Reading
+from knotsmith.cli.targets import Activation, Columns, Domain, Word, read_target
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError
 from knotsmith.core.options import CircuitOptions
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.core.progress import progress
+from knotsmith.core.spelling import UNSTATED
 
 if TYPE_CHECKING:
     from knotsmith.banks import Bank
@@ -69,7 +71,7 @@ def compile(
     synthesize: bool = False,
     activation: Activation = None,
     columns: Columns = None,
-    decimal: Decimal = None,
+    spelling: Reading = UNSTATED,
     ports: Ports = PLAIN_PORTS,
     function: FunctionOptions = _DEFAULTS,
     bank: BankRequest = NO_BANK,
@@ -100,7 +102,7 @@ def compile(
     json
         Print one JSON object.
     """
-    reading: dict[str, Any] = {"activation": activation, "columns": columns, "decimal": decimal}
+    reading: dict[str, Any] = {"activation": activation, "columns": columns, **spelling.given()}
     design: Design | Bank | NetworkDesign
     estimate = None
     if activation is None and not more and (network.calibration or is_network(target)):
@@ -108,8 +110,8 @@ def compile(
             target, _changed(function) | _changed(bank) | ({"columns": columns} if columns else {})
         )
         common = {"device": function.device, "stages": stages or 0, "name": name or "network", **asdict(ports)}
-        design = network_design(Path(target), network, decimal, **common)
-        options = {"name": name, **network.given(), "decimal": decimal, "stages": stages or None, "out": out}
+        design = network_design(Path(target), network, spelling, **common)
+        options = {"name": name, **network.given(), **spelling.given(), "stages": stages or None, "out": out}
         options["device"] = None if function.device == _DEFAULTS.device else function.device
         options |= ports.changed() | {"verify": verify or None, "synthesize": synthesize or None}
         write = partial(design.write, command=command_line(["compile", Path(target)], options))

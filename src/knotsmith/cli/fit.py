@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Interpolation, Word, read_target
+from knotsmith.cli.reading import Reading
+from knotsmith.cli.targets import Activation, Columns, Domain, Interpolation, Word, read_target
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import write_file
+from knotsmith.core.spelling import UNSTATED
 
 if TYPE_CHECKING:
     from knotsmith.fitting import Fit
@@ -31,7 +33,7 @@ def fit(
     inputs: Path | None = None,
     activation: Activation = None,
     columns: Columns = None,
-    decimal: Decimal = None,
+    spelling: Reading = UNSTATED,
     interpolation: Interpolation = None,
     out: Path | None = None,
     name: str | None = None,
@@ -68,7 +70,9 @@ def fit(
         raise InputError(f"A sweep saves one table, and {out} is not a .csv file. Name one, or fit one tolerance.")
     if out and out.suffix and not out.is_dir():
         require_choice("kind of file", out.suffix.lower(), SUFFIXES)
-    function = read_target(target, activation=activation, columns=columns, decimal=decimal, interpolation=interpolation)
+    function = read_target(
+        target, activation=activation, columns=columns, **spelling.given(), interpolation=interpolation
+    )
     weights = _read_inputs(inputs) if inputs else None
     curves = [
         fitting.fit(

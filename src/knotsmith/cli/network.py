@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
+from knotsmith.core.spelling import Spelling
 
 if TYPE_CHECKING:
     from knotsmith.network import NetworkDesign
@@ -48,15 +49,16 @@ def is_network(word: str) -> bool:
     return is_run(word)
 
 
-def network_design(path: Path, arguments: NetworkArguments, decimal: str | None, **others: Any) -> "NetworkDesign":
+def network_design(path: Path, arguments: NetworkArguments, spelling: Spelling, **others: Any) -> "NetworkDesign":
     """`others` are the fields of `NetworkOptions` that a function takes too."""
     from knotsmith.network.options import NetworkOptions
 
     options = NetworkOptions(bits=arguments.bits, max_loss=arguments.max_loss, argmax=arguments.argmax, **others)
     if not path.is_dir():
-        return _from_onnx(path, arguments, decimal, options)
-    if misplaced := [option for option in arguments.given() if option in _FOR_ONNX] + ["decimal"] * bool(decimal):
-        raise InputError(f"--{misplaced[0]} is for an ONNX model. The run {path} has its own rows: leave it out.")
+        return _from_onnx(path, arguments, spelling, options)
+    if misplaced := [option for option in arguments.given() if option in _FOR_ONNX] + list(spelling.given()):
+        option = misplaced[0].replace("_", "-")
+        raise InputError(f"--{option} is for an ONNX model. The run {path} has its own rows: leave it out.")
     from knotsmith.training.hardware import compile_run
     from knotsmith.training.run import load_run
 
@@ -64,7 +66,7 @@ def network_design(path: Path, arguments: NetworkArguments, decimal: str | None,
 
 
 def _from_onnx(
-    path: Path, arguments: NetworkArguments, decimal: str | None, options: "NetworkOptions"
+    path: Path, arguments: NetworkArguments, spelling: Spelling, options: "NetworkOptions"
 ) -> "NetworkDesign":
     from knotsmith.network.driver import compile_imported
     from knotsmith.network.importers import ShapeNeeded, import_model
@@ -82,15 +84,15 @@ def _from_onnx(
         try:
             imported = import_model(path)
             width = len(imported.network.input_names)
-            rows, _ = _read_rows(arguments.calibration, width, arguments, decimal, needs_answers=False)
+            rows, _ = _read_rows(arguments.calibration, width, arguments, spelling, needs_answers=False)
         except ShapeNeeded:  # such as the length of a window, which the table then gives
-            rows, _ = _read_rows(arguments.calibration, None, arguments, decimal, needs_answers=False)
+            rows, _ = _read_rows(arguments.calibration, None, arguments, spelling, needs_answers=False)
             imported = import_model(path, (len(rows),) if isinstance(rows, dict) else rows.shape[1:])
     test = None
     if arguments.test:
         names = list(rows) if isinstance(rows, dict) else None
         width = len(imported.network.input_names)
-        test = _read_rows(arguments.test, width, arguments, decimal, needs_answers=True, names=names)
+        test = _read_rows(arguments.test, width, arguments, spelling, needs_answers=True, names=names)
     return compile_imported(imported, rows, options, test=test)
 
 
@@ -108,7 +110,7 @@ def _read_rows(
     path: Path,
     width: int | None,
     arguments: NetworkArguments,
-    decimal: str | None,
+    spelling: Spelling,
     *,
     needs_answers: bool,
     names: Sequence[str] | None = None,
@@ -118,7 +120,7 @@ def _read_rows(
 
     from knotsmith.tables import name_key, read_table
 
-    table = read_table(path, expected=names or (), decimal=decimal)
+    table = read_table(path, expected=names or (), spelling=spelling)
     if names and table.has_header:
         columns = [table.find(name) for name in names]
     else:

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 from knotsmith.cli.output import print_notes, print_table, show
+from knotsmith.cli.reading import Reading
 from knotsmith.cli.train import Several
 from knotsmith.core.files import write_file
+from knotsmith.core.spelling import UNSTATED
 
 
 def predict(
@@ -16,7 +18,9 @@ def predict(
     out: Path | None = None,
     keep: Annotated[tuple[str, ...], Several] = (),
     probabilities: bool = False,
-    decimal: str | None = None,
+    threshold: float | None = None,
+    positive: str | None = None,
+    spelling: Reading = UNSTATED,
     force: bool = False,
     json: bool = False,
 ) -> None:
@@ -36,8 +40,10 @@ def predict(
         Columns to copy in front of the predictions, such as an identifier.
     probabilities
         Add the probability of each class.
-    decimal
-        The decimal mark, . or , for a file whose numbers leave it in doubt.
+    threshold
+        Predict a class wherever its probability is at least this, such as 0.2 to find more of a rare one.
+    positive
+        The class that the threshold is for. Of two, it is by default 1, yes or true, and otherwise the rarer.
     force
         Replace an existing file.
     json
@@ -46,7 +52,15 @@ def predict(
     from knotsmith.training.prediction import predict_table
     from knotsmith.training.run import load_run
 
-    result = predict_table(load_run(run), data, keep=keep, with_probabilities=probabilities, decimal=decimal)
+    result = predict_table(
+        load_run(run),
+        data,
+        keep=keep,
+        with_probabilities=probabilities,
+        threshold=threshold,
+        positive=positive,
+        spelling=spelling,
+    )
     print_notes(result.notes)
     if out is not None:
         write_file(out, result.to_csv(), overwrite=force)

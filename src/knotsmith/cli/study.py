@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from knotsmith.cli.output import print_notes, show
+from knotsmith.cli.reading import Reading
 from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, repeating
 from knotsmith.core.files import require_unused, write_folder
+from knotsmith.core.spelling import UNSTATED
 from knotsmith.core.stored import to_json
 from knotsmith.training.settings import STUDIED, Settings
 
@@ -22,6 +24,7 @@ def study(
     equal_parameters: bool = False,
     network: NetworkOptions = DEFAULT_NETWORK,
     test_fraction: float = 0.2,
+    spelling: Reading = UNSTATED,
     force: bool = False,
     json: bool = False,
 ) -> None:
@@ -32,7 +35,7 @@ def study(
     Parameters
     ----------
     data
-        A CSV file or a workbook with a header row.
+        A CSV file or a workbook.
     out
         The folder for the results and their page.
     activations
@@ -53,17 +56,17 @@ def study(
     names = ("study.json", "report.html")
     settings = Settings(**asdict(network))
     require_unused(out, names, overwrite=force)
-    dataset = read_dataset(data, **asdict(table))
+    dataset = read_dataset(data, **asdict(table), spelling=spelling)
 
     from knotsmith.study.comparison import FORMAT_VERSION, run_study
     from knotsmith.study.page import findings, study_page, study_text
 
     options: dict[str, Any] = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
     result = run_study(dataset, settings, **options, test_fraction=test_fraction)
-    command = repeating(data, study, table, network, **options, test_fraction=test_fraction, out=out)
+    command = repeating(data, study, table, network, spelling, **options, test_fraction=test_fraction, out=out)
     fields = result.to_fields() | {"findings": findings(result), "command": command}
     contents = to_json("study", FORMAT_VERSION, fields), study_page(result, command)
     write_folder(out, dict(zip(names, contents, strict=True)), owner="study", overwrite=force)
-    task = f"Task: {dataset.task} ({dataset.reason})."
     print_notes(dataset.notes)
-    show(f"{task}\n\n{study_text(result)}\nThe full report is {out / 'report.html'}.", fields, as_json=json)
+    text = f"{dataset.task_sentence}\n\n{study_text(result)}\nThe full report is {out / 'report.html'}."
+    show(text, fields, as_json=json)

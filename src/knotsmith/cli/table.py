@@ -7,7 +7,9 @@ from cyclopts import Parameter
 
 from knotsmith.cli.formats import read_format
 from knotsmith.cli.output import show
-from knotsmith.cli.targets import Activation, Columns, Decimal, Domain, Word, read_target
+from knotsmith.cli.reading import Reading
+from knotsmith.cli.targets import Activation, Columns, Domain, Word, read_target
+from knotsmith.core.spelling import UNSTATED
 
 
 def table(
@@ -27,7 +29,7 @@ def table(
     shape: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None,
     activation: Activation = None,
     columns: Columns = None,
-    decimal: Decimal = None,
+    spelling: Reading = UNSTATED,
     name: str | None = None,
     out: Path | None = None,
     force: bool = False,
@@ -73,7 +75,7 @@ def table(
     from knotsmith.runtimes import runtime_table
 
     made = runtime_table(
-        read_target(target, activation=activation, columns=columns, decimal=decimal),
+        read_target(target, activation=activation, columns=columns, **spelling.given()),
         read_format("input", input, dtype, input_scale, input_zero_point),
         read_format("output", output, dtype, output_scale, output_zero_point),
         runtime=runtime,

@@ -10,6 +10,7 @@ from cyclopts import Parameter, Token
 
 from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
+from knotsmith.core.spelling import Spelling
 
 if TYPE_CHECKING:
     from knotsmith.core.target import Target
@@ -34,9 +35,8 @@ Activation = Annotated[
     Parameter(help="For a run or a model: the learned curve, as LAYER:CHANNEL. compile also takes a whole LAYER."),
 ]
 Columns = Annotated[
-    tuple[str, str] | None, Parameter(help="For a file of samples: the names of x and y. By default x is on the left.")
+    tuple[str, str] | None, Parameter(help="For a file of samples: x and y, by name or number. By default x is first.")
 ]
-Decimal = Annotated[str | None, Parameter(help="For a file of samples: its decimal mark, a dot or a comma.")]
 Interpolation = Annotated[
     str | None, Parameter(help="For a file of samples: what lies between the rows, linear (default) or monotone-cubic.")
 ]
@@ -50,16 +50,17 @@ def read_target(word: str, *, interpolation: str | None = None, **choices: Any) 
 
 
 def _read_word(
-    word: str, *, activation: str | None = None, columns: tuple[str, str] | None = None, decimal: str | None = None
+    word: str, *, activation: str | None = None, columns: tuple[str, str] | None = None, **spelling: Any
 ) -> "Target":
     from knotsmith.functions import Curve, Samples, as_target, canonical_name
     from knotsmith.splines.checkpoint import is_checkpoint, read_curve
 
     path = Path(word)
+    for_table = [name.replace("_", "-") for name in ["columns"] * bool(columns) + list(spelling)]
     # A path option settles it for a folder or file that shares a function's name.
     named = canonical_name(word) and not (activation or columns)
     exists = not named and os.path.exists(word)  # noqa: PTH110 (Path.exists raises on a long formula)
-    if exists and not (columns or decimal) and is_checkpoint(path):
+    if exists and not for_table and is_checkpoint(path):
         return Curve(read_curve(path, activation), f"{path.resolve().stem} {activation or 'spline'}")
     is_run = exists and path.is_dir()
     is_table = exists and not is_run and path.suffix.lower() != ".json"
@@ -67,8 +68,8 @@ def _read_word(
         raise InputError(f"{word} does not exist. Check the path, or give a function's name or a formula in x.")
     if activation is not None and not is_run:
         raise InputError(f"--activation picks a curve from a run or a model, and {word!r} is neither. Check the path.")
-    if (columns or decimal) and not is_table:
-        raise InputError(f"--columns and --decimal apply to a file of samples, and {word!r} is not one. Drop them.")
+    if for_table and not is_table:
+        raise InputError(f"--{for_table[0]} applies to a file of samples, and {word!r} is not one. Drop it.")
 
     if is_run:
         from knotsmith.training.run import load_run
@@ -80,7 +81,7 @@ def _read_word(
     if is_table:
         from knotsmith.tables import read_samples
 
-        samples = read_samples(path, columns=columns, decimal=decimal)
+        samples = read_samples(path, columns=columns, spelling=Spelling(**spelling))
         chosen = f"x is the column {samples.names[0]!r} and y is {samples.names[1]!r}. --columns X Y chooses otherwise."
         print_notes(samples.notes if columns else [*samples.notes, chosen])
         return Samples.sorted(samples.x, samples.y, path.name, samples.rows)

@@ -1,13 +1,15 @@
 """`knotsmith train`, and the options that it shares with `knotsmith study`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from knotsmith.cli.output import print_notes, show
+from knotsmith.cli.reading import Reading
 from knotsmith.core.command import command_line
+from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.training.settings import Settings
 
 Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
@@ -17,15 +19,15 @@ Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
     target: str
-    """The column to predict."""
+    """The column to predict: its name, or its number from 1."""
     task: str = "auto"
     """regression, classification, or auto, which decides from the target and says so."""
     categorical: Annotated[tuple[str, ...], Several] = ()
     """Columns to read as labels even if they look like numbers."""
+    numeric: Annotated[tuple[str, ...], Several] = ()
+    """Columns to use as numbers even if they look like row counters."""
     ignore: Annotated[tuple[str, ...], Several] = ()
     """Columns to leave out."""
-    decimal: str | None = None
-    """The decimal mark, . or , for a file whose numbers leave it in doubt."""
 
 
 @Parameter(name="*")
@@ -68,8 +70,10 @@ def train(
     out: Path = Path("run"),
     activation: str = Settings.activation,
     network: NetworkOptions = DEFAULT_NETWORK,
-    test_fraction: float = 0.2,
+    test_fraction: float | None = None,
+    test: Path | None = None,
     seed: int = 0,
+    spelling: Reading = UNSTATED,
     force: bool = False,
     json: bool = False,
 ) -> None:
@@ -80,13 +84,15 @@ def train(
     Parameters
     ----------
     data
-        A CSV file or a workbook with a header row.
+        A CSV file or a workbook.
     out
         The folder for the model and its report.
     activation
         A spline basis (hermite, catmull-rom, bspline, linear) or a fixed function (tanh, relu, gelu, silu, sigmoid).
     test_fraction
-        The share of the rows that is held out and only scored.
+        The share of the rows that is held out and only scored. By default 0.2; 0 keeps none.
+    test
+        A table of test rows, to use in place of a share of the data.
     seed
         Decides the split, the initial weights and the batches.
     force
@@ -96,39 +102,40 @@ def train(
     """
     from knotsmith.core.files import require_unused
     from knotsmith.training.data.dataset import read_dataset
-    from knotsmith.training.reporting.page import run_page, verdict
+    from knotsmith.training.data.new_rows import learning_and_test
     from knotsmith.training.run import FILES
 
     settings = Settings(activation=activation, **asdict(network))
     require_unused(out, FILES, overwrite=force)
-    dataset = read_dataset(data, **asdict(table))
-    learning, test = dataset.split(test_fraction, seed)
+    dataset = read_dataset(data, **asdict(table), spelling=spelling)
+    learning, held = learning_and_test(dataset, test_fraction, test, seed=seed, spelling=spelling)
 
+    from knotsmith.training.assessment import assess
     from knotsmith.training.learn import learn
+    from knotsmith.training.reporting.page import run_page
 
-    x, y = dataset.features, dataset.target
-    run, history = learn(x.iloc[learning], y.iloc[learning], settings, classify=dataset.classify, seed=seed)
+    run, history = learn(learning.features, learning.target, settings, classify=dataset.classify, seed=seed)
     if run.record["ending"] == "interrupted" and run.record["best_step"] == 0:
         raise KeyboardInterrupt
-    run = run.tested(run.encoding.encode(x, test), run.target.encode(y.iloc[test]))
-    command = repeating(
-        data, train, table, network, activation=activation, test_fraction=test_fraction, seed=seed, out=out
-    )
-    run.save(out, report=run_page(run, dataset, history, command), overwrite=force)
-    lines = [
-        f"Task: {dataset.task} ({dataset.reason}).",
-        *verdict(run),
-        f"Saved the model in {out}, and its report in {out / 'report.html'}.",
-    ]
-    fields = {"task": dataset.task, **run.fields(), "features": list(dataset.features), "notes": dataset.notes}
+    run = run.tested(run.encoding.encode(held.features), run.target.encode(held.target))
+    assessment = assess(run.network, run.encoding, run.target, learning, held)
+    run = replace(run, record=run.record | assessment.fields())
+    options = {"activation": activation, "test_fraction": test_fraction, "test": test, "seed": seed, "out": out}
+    command = repeating(data, train, table, network, spelling, **options)
+    run.save(out, report=run_page(run, assessment, dataset, history, command), overwrite=force)
+    saved = f"Saved the model in {out}, and its report in {out / 'report.html'}."
     print_notes(dataset.notes)
-    show("\n".join(lines), fields | {"out": str(out)}, as_json=json)
+    fields = run.fields() | {"notes": dataset.notes, "out": str(out)}
+    show("\n".join([dataset.task_sentence, run.summary(), saved]), fields, as_json=json)
     if run.record["ending"] == "interrupted":
         raise KeyboardInterrupt
 
 
-def repeating(data: Path, function: Any, table: TableOptions, network: NetworkOptions, **others: Any) -> str:
+def repeating(
+    data: Path, function: Any, table: TableOptions, network: NetworkOptions, spelling: Spelling, **others: Any
+) -> str:
     """The command that repeats this call, with the options that differ from their defaults."""
     defaults = asdict(TableOptions(target="")) | asdict(DEFAULT_NETWORK) | function.__kwdefaults__
     given = asdict(table) | asdict(network) | others
-    return command_line([function.__name__, data], {name: v for name, v in given.items() if v != defaults[name]})
+    changed = {name: value for name, value in given.items() if value != defaults[name]}
+    return command_line([function.__name__, data], changed | spelling.given())

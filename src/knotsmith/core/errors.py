@@ -25,6 +25,10 @@ class ToolError(KnotsmithError, RuntimeError):
     """An outside program or an optional package is missing, or failed."""
 
 
+class UnseenDataWarning(UserWarning):
+    """A row holds a label that training never saw, or a number far outside the training range."""
+
+
 class SaturationWarning(UserWarning):
     """A value left the range that its hardware covers, so the result may be far from the model's."""
 

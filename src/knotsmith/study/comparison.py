@@ -12,9 +12,9 @@ from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InputError, require_integer
 from knotsmith.study.intervals import Interval, paired_difference, paired_ratio
 from knotsmith.training.data.dataset import Dataset
-from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.data.learning_set import LearningSet, equally_long
 from knotsmith.training.descent.loop import Outcome, seconds_per_step, train
-from knotsmith.training.settings import STUDIED, Settings
+from knotsmith.training.settings import STUDIED, Settings, require_between
 
 FORMAT_VERSION = 1
 TIMING_ERROR = 0.1  # All seeds share one measured time of a step, so their spread does not show its error.
@@ -142,6 +142,7 @@ def run_study(
 
     `equal_parameters` adds, for each standard activation, an arm widened to the splines' number of parameters.
     """
+    require_between("test_fraction", test_fraction, 0.001, 0.5)
     seeds = require_integer("seeds", seeds, 2, 1000)
     arms = {name: replace(settings, activation=name) for name in activations}
     if len(arms) < 2:
@@ -161,12 +162,14 @@ def run_study(
     # Standard activations come first, so that comparisons read "spline against standard".
     arms = dict(sorted(arms.items(), key=lambda item: item[1].is_spline))
     group = max(_GROUP_CELLS // (example.inputs.size + 32 * settings.count_parameters(*shape)), 1)
+    steps, _ = settings.plan(example.training_rows)
     outcomes: dict[str, list[Outcome]] = {name: [] for name in arms}
     scores: dict[str, list[float]] = {name: [] for name in arms}
     for start in range(0, seeds, group):
         sets, tests = zip(*map(prepare, range(start, min(start + group, seeds))), strict=True)
         for name, arm in arms.items():
-            for data, test, outcome in zip(sets, tests, train(sets, arm, to_the_end=True), strict=True):
+            trained = train(equally_long(sets), replace(arm, steps=steps), to_the_end=True)
+            for data, test, outcome in zip(sets, tests, trained, strict=True):
                 if outcome.ending == "interrupted":
                     raise KeyboardInterrupt
                 outputs = outcome.network(data.encoding.encode(dataset.features, test))

@@ -88,7 +88,7 @@ def study_page(study: Study, command: str) -> str:
     dataset = study.dataset
     sections += [
         Section("Method", _method(study)),
-        Section("Data", [f"{len(dataset.target):,} rows. Task: {dataset.task} ({dataset.reason}).", *dataset.notes]),
+        Section("Data", [f"{len(dataset.target):,} rows. {dataset.task_sentence}", *dataset.notes]),
     ]
     return page(f"Activations compared on {study.example.target.name}", first, sections, command=command)
 

@@ -1,160 +1,292 @@
-"""Finding a table inside a text from its first rows: the separator, the header and the decimal mark."""
+"""Finding the column names and the first row of data among a table's top rows."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 
 from knotsmith.core.errors import InputError
-from knotsmith.tables.cells import is_number, is_word, name_key, quantity, tidy
+from knotsmith.core.spelling import Spelling
+from knotsmith.tables.cells import FAILED, is_missing, is_number, name_key
+from knotsmith.tables.dates import is_date
+from knotsmith.tables.names import ColumnNames, place_of
 
-# In order of preference: a decimal comma makes a semicolon file look comma-separated too.
-SEPARATORS = ("\t", ";", "|", ",", " ")
-COMMENT = r"#\s|#$|```"
-_HEAD_CHARACTERS = 1_000_000
-_HEAD_ROWS = 300
-_TOP_ROWS = 50
+Row = list[str]  # tidy cells
+
+HEAD_ROWS = 1200
+MAX_COLUMNS = 10_000
+_SAMPLE_ROWS = 20
+_MARKED = re.compile(r"#(?!N/A$)|%|//|```")
+_RULE = re.compile(r"[-\u2013\u2014=:+]*")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller of `read_table` asked for."""
+
+    source: str
+    expected: Collection[str]
+    verbatim: Collection[str]
+    numbered: bool
+    every_row: bool
+    spelling: Spelling
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a row of data looks like."""
+
+    width: int  # its usual number of cells
+    filled: int  # and of cells that are not empty
+    numeric: list[int]  # the columns that hold numbers or dates
+    spaced: bool  # only blanks part the cells, so a row with another number of cells cannot be placed
+
+    def values(self, row: Row) -> int:
+        return sum(is_value(row[c]) for c in self.numeric if c < len(row))
+
+    def words(self, row: Row) -> int:
+        """Words that stand where numbers belong."""
+        return sum(is_word(row[c]) for c in self.numeric if c < len(row))
+
+    def is_comment(self, row: Row, *, every_row: bool) -> bool:
+        """A mark such as `#` opens a comment, unless the rest of the row is data, as in `# 1,Good,2`."""
+        if not row or not is_marked(row[0]):
+            return False
+        if len(row) > self.width or (self.spaced and not any(map(str.isalnum, row[0]))):
+            return True
+        if not any(row[1:]):
+            return len(row) < self.width or bool(re.match(r"#\s|#$|```", row[0]))
+        if 0 in self.numeric and not every_row:
+            return True
+        return not self.values(row) and (len(row) < self.width or self.words(["", *row[1:]]) > 0)
 
 
 @dataclass(frozen=True)
 class Layout:
-    separator: str
-    decimal: str
-    header: list[str] | None
-    width: int  # the most cells in any of the first rows
-    first_row: int  # rows above the data
-    first_line: int  # lines above the data; more than the rows where a quoted cell holds a line break
+    header: Row | None
+    names: ColumnNames
+    first_row: int  # the number of rows above the data
+    width: int  # the most cells in the header or in any of the top rows of data
+    shape: Shape
     notes: list[str]
 
+    def places(self, names: Collection[str]) -> set[int]:
+        found = {match for name in names for match in self.names.matches(name)}
+        return {place for place, name in self.names.by_place.items() if name in found}
 
-def find_layout(text: str, source: str, expected: Collection[str], decimal: str | None) -> Layout:
-    """`expected` names, where the caller knows any, settle which row is the header."""
-    head = text[:_HEAD_CHARACTERS]
-    keys = {name_key(name) for name in expected}
 
-    def merit(separator: str) -> tuple[int, float]:
-        rows = _split(head, separator)[0]
-        regularity = _regularity(rows, separator)
-        return max(_matches(rows, keys), default=0) if regularity else 0, regularity
+def is_marked(cell: str) -> bool:
+    return bool(_MARKED.match(cell)) and not FAILED.fullmatch(cell)
 
-    separator = max(SEPARATORS, key=merit)
-    rows, starts = _split(head, separator)
-    rows = [[tidy(cell) for cell in row] for row in rows]
-    content = [i for i, row in enumerate(rows) if any(row) and not re.match(f"{COMMENT}|sep=", row[0])]
-    if not content:
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or bool(FAILED.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_value(cell)
+
+
+def typical_rows(rows: list[Row]) -> list[int]:
+    """Rows that are most likely data: the last few, since titles and names come first."""
+    filled = [n for n, row in enumerate(rows) if any(row)]
+    unmarked = [n for n in filled if not is_marked(rows[n][0])]
+    # Where at most a header lacks the mark, it is part of the data, as in a column of colours such as #ff8800.
+    likely = unmarked if len(unmarked) > 1 or (unmarked and any(map(is_value, rows[unmarked[0]]))) else filled
+    return likely[max(len(likely) // 2, len(likely) - min(max(len(likely) // 4, 5), _SAMPLE_ROWS)) :]
+
+
+def find_layout(rows: list[Row], request: Request, *, spaced: bool = False, header: Row | None = None) -> Layout:
+    """`header` is for a format that declares its names, and so has only data in `rows`."""
+    source = request.source
+    sample = [rows[n] for n in typical_rows(rows)]
+    if not sample:
         raise InputError(f"{source} is empty. Give a table with a header row and data below it.")
-    numeric = _numeric_columns([rows[i] for i in content])
-    header = _named_header(rows, keys)
-    if header is None:
-        header = _likely_header(rows, content, numeric)
-    if header is None:
-        body = content[content.index(_first_data_row(rows, content, numeric)) :]
-    else:
-        body = [i for i in content if i > header]
-    notes = []
-    if header is not None and len(body) > 1 and _is_units_row([rows[i] for i in body]):
-        notes.append(f"Row {body[0] + 1} holds no numbers, and was skipped as a row of units.")
-        body = body[1:]
+    if (widest := max(map(len, sample))) > MAX_COLUMNS:
+        raise InputError(f"{source} has {widest:,} columns, and the limit is {MAX_COLUMNS:,}. Keep fewer.")
+    shape = _shape(sample, spaced)
+    content = [n for n, row in enumerate(rows) if any(row) and not shape.is_comment(row, every_row=request.every_row)]
+    notes: list[str] = []
+    body = content
+    if header is None and content:
+        top = _Top(rows, content, shape, request)
+        at = top.header_row(notes)
+        body = content[content.index(top.first_data_row()) :] if at is None else top.rows_below(at, notes)
+        if body and content[0] < (start := body[0] if at is None else at):
+            notes.insert(0, f"The table starts at row {start + 1}; the text above it was skipped.")
+        header = None if at is None else top.names(at)
     if not body:
-        raise InputError(f"{source} has column names but no rows of data. Check the export.")
-    top = body[0] if header is None else header
-    if content[0] < top:
-        notes.append(f"The table starts at row {top + 1}; the text above it was skipped.")
-    names = None if header is None else rows[header]
-    decimal = decimal or _decimal_mark([rows[i] for i in body], separator, source)
-    width = max(len(names or ()), *(len(rows[i]) for i in body))
-    return Layout(separator, decimal, names, width, body[0], starts[body[0]], notes)
+        raise InputError(f"{source} has column names but no rows of data. Check the export, or give --no-header.")
+    if spaced:
+        width = len(header) if header else shape.width
+    else:
+        width = max(len(header or ()), *(len(rows[n]) for n in body))
+    names = ColumnNames(source, header, width, numbered=request.numbered)
+    return Layout(header, names, body[0], width, shape, notes)
 
 
-def _split(head: str, separator: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the line on which each starts."""
-    lines = (line.strip() if separator == " " else line for line in io.StringIO(head))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, starts = [], [0]
-    try:
-        for row in islice(reader, _HEAD_ROWS):
-            rows.append(row)
-            starts.append(reader.line_num)
-    except csv.Error:
-        pass  # An endless cell: the rows so far decide, and the full parse names the fault.
-    return rows, starts
+def _shape(sample: list[Row], spaced: bool) -> Shape:
+    widths = Counter(map(len, sample))
+    width = max(widths, key=lambda width: (width > 1, widths[width], width))
+    full = [row for row in sample if len(row) > 1] or sample  # A lone cell is more likely a footnote than data.
+    columns = [[row[c] for row in full if c < len(row)] for c in range(max(map(len, full)))]
+    numeric = [c for c, cells in enumerate(columns) if sum(map(is_value, cells)) >= max(sum(map(is_word, cells)), 1)]
+    return Shape(width, max(sum(map(bool, row)) for row in full), numeric, spaced)
 
 
-def _regularity(rows: list[list[str]], separator: str) -> float:
-    """The share of rows with the commonest number of cells, rounded so that a few titles do not decide."""
-    widths = [len(row) for row in rows if any(row) and not re.match(COMMENT, row[0])]
-    counts = Counter(width for width in widths if width > 1)
-    if not counts or sum(counts.values()) < len(widths) / 3:
-        return 0.01 if separator == "," else 0
-    if separator == " ":  # Spaces are common inside cells: they separate only numbers, and only as a last resort.
-        return 0.02 if all(map(is_number, rows[len(rows) // 2])) else 0
-    share = max(counts.values()) / len(widths)
-    return 1 if share > 0.6 else share
+@dataclass(frozen=True)
+class _Top:
+    """The top rows of a table. Rows are given by their place in `rows`."""
 
+    rows: list[Row]
+    content: list[int]  # neither blank nor comments
+    shape: Shape
+    request: Request
 
-def _numeric_columns(rows: list[list[str]]) -> list[int]:
-    lower = rows[len(rows) // 2 :][:20]  # Titles and names are in the upper half.
-    columns = [[row[c] for row in lower if c < len(row)] for c in range(max(map(len, lower)))]
-    return [c for c, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_word, cells))]
+    def header_row(self, notes: list[str]) -> int | None:
+        spelling, source = self.request.spelling, self.request.source
+        if spelling.no_header:
+            return None
+        if spelling.header_row:
+            if not any(any(row) for row in self.rows[spelling.header_row - 1 :][:1]):
+                raise InputError(f"Row {spelling.header_row} of {source} is empty. Give --header-row the row of names.")
+            return spelling.header_row - 1
+        if (named := self._named_row()) is not None:
+            return named
+        by_place = any(place_of(name) is not None for name in self.request.expected)
+        if not self.shape.numeric:
+            return None if by_place else self._header_over_labels(notes)
+        if (found := self._header_over_numbers()) is not None:
+            if 2 * sum(map(is_value, self.rows[found])) >= len(self.rows[found]):
+                notes.append(
+                    f"Row {found + 1} was read as column names. If it is data, correct it or give --no-header."
+                )
+            return found
+        if by_place:
+            return None
+        self._refuse_counted_names()
+        return self._commented_header()
 
+    def first_data_row(self) -> int:
+        """The first full row with numbers and no words in the columns of numbers, or a gappy one just above it."""
+        shape, rows = self.shape, self.rows
+        if not shape.numeric:
+            return self._fullest_top_row()
+        for place, n in enumerate(self.content):
+            if shape.values(rows[n]) and not shape.words(rows[n]) and 2 * sum(map(bool, rows[n])) > shape.filled:
+                while place and self._is_gappy_data(rows[self.content[place - 1]]):
+                    place -= 1
+                # Told that there are no names, a row like these is data with a stray word, which is refused later.
+                while place and self.request.spelling.no_header and self._is_full(self.content[place - 1]):
+                    place -= 1
+                return self.content[place]
+        return self.content[0]
 
-def _matches(rows: list[list[str]], keys: set[str]) -> list[int]:
-    """How many of the expected names each of the top rows holds."""
-    return [len(keys.intersection(map(name_key, row))) for row in rows[:_TOP_ROWS] if keys]
+    def rows_below(self, header: int, notes: list[str]) -> list[int]:
+        body = [n for n in self.content if n > header]
+        for _ in range(2):  # units, and a line of dashes
+            if len(body) > 1 and self._is_units(body):
+                notes.append(f"Row {body.pop(0) + 1} holds no numbers, and was skipped as a row of units.")
+        return body
 
+    def names(self, header: int) -> Row:
+        names = self._uncommented(self.rows[header])
+        if self.shape.spaced and len(names) != self.shape.width and header < self.content[-1]:
+            raise InputError(
+                f"{self.request.source}, row {header + 1}: {len(names)} names stand over {self.shape.width} columns. "
+                "Give each column one name, and put two spaces between names that have spaces in them."
+            )
+        return names
 
-def _named_header(rows: list[list[str]], keys: set[str]) -> int | None:
-    """The fullest of the rows that hold the most expected names: a title may repeat one."""
-    scores = [(count, count and sum(map(is_word, row))) for count, row in zip(_matches(rows, keys), rows, strict=False)]
-    return scores.index(max(scores)) if scores and max(scores)[0] else None
+    def _uncommented(self, row: Row) -> Row:
+        """NumPy and MATLAB write the names as a comment. `# of rooms` is a name, and so is `#` over a column."""
+        if self.shape.spaced and len(row) > self.shape.width and row[0] in ("#", "%", "//"):
+            return row[1:]
+        return [re.sub(r"^#\s+(?!of )", "", row[0]), *row[1:]]
 
+    def _named_row(self) -> int | None:
+        """The fullest of the rows that hold the most expected names: a title may repeat one."""
+        expected = [name for name in self.request.expected if not is_number(name)]
+        keys, first = set(map(name_key, expected)), self.first_data_row()
+        if not keys:
+            # Data hold numbers too, so names that are numbers count only if a model knows them and all are there.
+            wanted = set() if self.request.numbered else set(self.request.expected)
+            return next((n for n in self.content if n <= first and wanted and wanted <= set(self.rows[n])), None)
+        merits = {}
+        for n, row in enumerate(self.rows[: first + 50]):
+            plausible = n <= first or self.shape.words(row) or not self.shape.numeric
+            if plausible and (count := len(keys.intersection(map(name_key, row)))):
+                fits = not self.shape.spaced or len(self._uncommented(row)) == self.shape.width
+                merits[n] = count, fits, not is_marked(row[0]) or n in self.content, sum(map(is_word, row))
+        return max(merits, key=merits.__getitem__, default=None)
 
-def _first_data_row(rows: list[list[str]], content: list[int], numeric: list[int]) -> int:
-    for i in content:
-        cells = [rows[i][c] for c in numeric if c < len(rows[i])]
-        if any(map(is_number, cells)) and not any(map(is_word, cells)):
-            return i
-    return content[0]
+    def _header_over_numbers(self) -> int | None:
+        """The wordier of the two rows just above the data: the other may hold units or the names of groups."""
+        first = self.first_data_row()
+        above = [n for n in self.content if n < first and self.shape.words(self.rows[n])]
+        last_two = [n for n in above[-2:] if n >= above[-1] - 1]
+        full = [n for n in last_two if self._is_full(n)]
+        return max(full, key=lambda n: sum(map(is_word, self.rows[n])), default=None)
 
+    def _header_over_labels(self, notes: list[str]) -> int | None:
+        """With no numbers to go by, a top row is data if most of its cells come again further down."""
+        top = self._fullest_top_row()
+        if 2 * self._recurring(top) > sum(map(bool, self.rows[top])):
+            notes.append(f"Row {top + 1} repeats labels below it, and was read as data. If not, give --header-row.")
+            return None
+        notes.append(f"Row {top + 1} was read as column names. If it is data, give --no-header.")
+        return top
 
-def _likely_header(rows: list[list[str]], content: list[int], numeric: list[int]) -> int | None:
-    """The wordiest row of the block just above the first row of numbers."""
-    if not numeric:
-        return max(content[:10], key=lambda i: sum(map(bool, rows[i])))
-    first = _first_data_row(rows, content, numeric)
-    block: list[int] = []
-    for i in content:
-        if i < first:
-            block = [*block, i] if block and block[-1] == i - 1 else [i]
-    full = [i for i in block if 2 * sum(map(bool, rows[i])) > sum(map(bool, rows[first]))]
-    return max(full, key=lambda i: sum(map(is_word, rows[i])), default=None)
+    def _commented_header(self) -> int | None:
+        above = self.first_data_row() - 1
+        if above < 0 or above in self.content or not any(self.rows[above]):
+            return None
+        names = self._uncommented(self.rows[above])
+        fits = len(names) == len(set(names)) == self.shape.width > 1 and all(map(is_word, names))
+        return above if fits and not any(name.endswith(":") for name in names) else None
 
+    def _refuse_counted_names(self) -> None:
+        """pandas names a nameless frame's columns 0, 1, 2, after an empty name for its index."""
+        first = self.first_data_row()
+        row = self.rows[first]
+        counted = row[1:] if row[0] == "" else row
+        if len(row) > 2 and counted == [str(n) for n in range(len(counted))] and first < self.content[-1]:
+            raise InputError(
+                f"{self.request.source}, row {first + 1}: 0, 1, ... could be column names or data. "
+                f"Give --header-row {first + 1} or --no-header."
+            )
 
-def _is_units_row(body: list[list[str]]) -> bool:
-    """Whether the first row has words over columns of numbers, no number, and no word that the data repeat."""
-    first, numeric = body[0], _numeric_columns(body)
-    repeated = any(cell and row[c : c + 1] == [cell] for c, cell in enumerate(first) for row in body[1:20])
-    numbers = any(is_number(part) for cell in first for part in cell.split())
-    return not repeated and not numbers and any(is_word(first[c]) for c in numeric if c < len(first))
+    def _fullest_top_row(self) -> int:
+        return next((n for n in self.content if self._is_full(n)), self.content[0])
 
+    def _is_full(self, n: int) -> bool:
+        if self.shape.spaced:
+            return len(self.rows[n]) == self.shape.width
+        return 2 * sum(map(bool, self.rows[n])) > self.shape.filled
 
-def _decimal_mark(body: list[list[str]], separator: str, source: str) -> str:
-    """The mark that more cells need. `1,234` and `1.234` could take either, so they give no vote."""
-    votes: Counter[str] = Counter()
-    doubtful = ""
-    marked = (cell for row in body for cell in row if "," in cell or "." in cell)
-    for cell in islice(marked, 5000):
-        marks = [mark for mark in ".," if quantity(cell, mark)]
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks and ("," in cell or separator == ";"):
-            doubtful = doubtful or cell
-    if doubtful and not votes:
-        raise InputError(
-            f"In {source}, {doubtful!r} could have a decimal mark or a thousands mark, and no other cell settles it. "
-            "Save the numbers with decimal points and without thousands marks, or name the mark with --decimal."
-        )
-    return "," if votes[","] > votes["."] else "."
+    def _is_gappy_data(self, row: Row) -> bool:
+        """No words stand over the numbers, and it is more than a title."""
+        if self.shape.words(row):
+            return False
+        return bool(self.shape.values(row)) or any(row[1:]) or not is_word(row[0]) or self._is_label(row[0])
+
+    def _is_label(self, cell: str) -> bool:
+        return sum(self.rows[n][0] == cell for n in self.content) > 1
+
+    def _recurring(self, top: int) -> int:
+        """How many of a row's cells come again in their own column."""
+        below = [self.rows[n] for n in self.content if n > top][:200]
+        cells = [(c, cell) for c, cell in enumerate(self.rows[top]) if is_word(cell)]
+        return sum(any(row[c : c + 1] == [cell] for row in below) for c, cell in cells)
+
+    def _is_units(self, body: list[int]) -> bool:
+        row = self.rows[body[0]]
+        if all(map(_RULE.fullmatch, row)):
+            return True
+        # The shape's sample may take in this very row, so the columns of numbers are found again without it.
+        shape = replace(self.shape, numeric=_shape([self.rows[n] for n in body[1:][-5:]], False).numeric)
+        has_number = any(is_value(part) for cell in row for part in cell.split())
+        if not shape.numeric or has_number or self._recurring(body[0]):
+            return False
+        # Without a word over a number it could be a row of gaps, and a caller who needs every row keeps it.
+        return bool(shape.words(row)) or not self.request.every_row

@@ -65,6 +65,9 @@ class _SplineNetwork(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train. After Ctrl-C the interrupt is raised as usual, and the estimator holds the best model so far."""
+        # A fit that fails must not leave the last one's model beside the new data's column names.
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_run"]:
+            delattr(self, name)
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         seed = self.random_state
         if not isinstance(seed, Integral):
@@ -107,6 +110,9 @@ class _SplineNetwork(BaseEstimator):
         """Write a run folder for `knotsmith predict` and `knotsmith compile`."""
         return self.to_run(X_test, y_test).save(folder, overwrite=overwrite)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_run")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -114,7 +120,7 @@ class _SplineNetwork(BaseEstimator):
 
     def _inputs(self, X: ArrayLike) -> NDArray[np.float32]:
         check_is_fitted(self)
-        return self.encoding_.encode(self._frame(X, reset=False))
+        return self.encoding_.encode_new(self._frame(X, reset=False))
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
         """Float and categorical columns, under the names that the encoding uses."""

@@ -18,6 +18,7 @@ from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import read_part, reading, require_fields, to_json, with_parts
 from knotsmith.fitting import Fit
+from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.settings import BASES, STANDARD
@@ -27,6 +28,7 @@ FILES = ("run.json", "model.safetensors", "rows.safetensors", "report.html")
 MAX_CALIBRATION_ROWS = 4096
 MAX_TEST_ROWS = 10_000
 _MAX_CELLS = 2_000_000
+_ENDINGS = {"stopped early": ", then stopped early", "interrupted": ", then was interrupted"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +41,35 @@ class Run:
     test_inputs: NDArray[np.float32]  # standardised held-out rows
     test_targets: NDArray[Any]  # as `Response.encode` gives them
 
+    @staticmethod
+    def load(folder: StrPath) -> "Run":
+        return load_run(folder)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def summary(self) -> str:
+        return "\n".join([*self.training_sentences(), *score_sentences(self.record, self.target)])
+
+    def training_sentences(self) -> list[str]:
+        record, network, ending = self.record, self.network, _ENDINGS.get(self.record["ending"], "")
+        return [
+            f"The {'-'.join(map(str, network.widths))} network, with {network.activation} activations and "
+            f"{network.parameters:,} parameters, trained on {record['training_rows']:,} rows for "
+            f"{record['last_step']:,} steps{ending}.",
+            f"{record['validation_rows']:,} validation rows chose step {record['best_step']:,}, "
+            f"the learning rate {record['learning_rate']:g} and the weight decay {record['weight_decay']:g}.",
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        """What `knotsmith train --json` prints."""
+        target, features = self.target, [feature.name for feature in self.encoding.features]
+        fields = {"task": target.task, "target": target.name, "classes": target.classes, **self.record}
+        return fields | {"parameters": self.network.parameters, "features": features}
+
     def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
         """Values in the target's units, or its labels, from a frame that has the training columns."""
-        return self.target.decode(self.network(self.encoding.encode(frame)))
+        return self.target.decode(self.network(self.encoding.encode_new(frame)))
 
     def test_score(self, outputs: Floats) -> float:
         """The target's metric, for any model's outputs on `test_inputs`."""
@@ -49,6 +77,8 @@ class Run:
 
     def tested(self, inputs: NDArray[np.float32], targets: NDArray[Any]) -> "Run":
         """With its score on encoded rows that it has not seen, of which it keeps a bounded number."""
+        if not len(inputs):
+            return replace(self, record=self.record | {"test_rows": 0})
         score = self.target.score(self.network(inputs), targets)
         record = self.record | {"test_rows": len(inputs), f"test_{self.target.metric}": score}
         count = min(kept_rows(MAX_TEST_ROWS, inputs.shape[1]), len(inputs))
@@ -64,23 +94,6 @@ class Run:
             raise InputError(f"The run has no activation {activation!r}. Give LAYER:CHANNEL, from {ranges}.")
         return Fit.of(self.network.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
 
-    def summary(self) -> str:
-        shape, score = "-".join(map(str, self.network.widths)), self.record.get(f"test_{self.target.metric}")
-        tested = "" if score is None else f", test {self.target.metric} {score:.4g}"
-        return f"{self.target.name}: {shape} network{tested}"
-
-    def __str__(self) -> str:
-        return self.summary()
-
-    def fields(self) -> dict[str, Any]:
-        """What `train --json` prints of the run itself."""
-        target = {"target": self.target.name, "classes": self.target.classes}
-        return {**target, **self.record, "parameters": self.network.parameters}
-
-    @staticmethod
-    def load(folder: StrPath) -> "Run":
-        return load_run(folder)
-
     def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
         return write_folder(folder, self.files(report), owner="run", overwrite=overwrite)
 
@@ -91,6 +104,7 @@ class Run:
             "widths": self.network.widths,
             "knots": self.network.knots.tolist(),
             "features": [asdict(feature) for feature in self.encoding.features],
+            "numbered_by_place": self.encoding.numbered_by_place,
             "target": asdict(self.target),
             "record": self.record,
         }

@@ -1,5 +1,6 @@
 """From columns to a network's inputs, and from its outputs to the target's own units or labels."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.core.errors import InputError
-from knotsmith.tables import spelling_key
+from knotsmith.core.errors import InputError, UnseenDataWarning
+from knotsmith.tables import frame_days, spelling_key
 
 MAX_CATEGORIES = 100
 MAX_CLASSES = 1000
@@ -50,6 +51,19 @@ class Feature:
         codes, labels = pd.factorize(column)
         return np.array([*(places.get(x, respelt.get(spelling_key(x), -1)) for x in map(_label, labels)), -1])[codes]
 
+    def unseen(self, column: pd.Series) -> NDArray[np.bool_]:
+        """Which cells hold a new label, or a number more than the training range's width beyond that range."""
+        if self.categories is not None:
+            return (self.codes(column) < 0) & column.notna().to_numpy()
+        values, width = _numbers(self.name, column), self.high - self.low
+        return ((values < self.low - width) | (values > self.high + width)) & (width > 0)
+
+    def caution(self, example: object) -> str:
+        """What to tell the user about unseen cells."""
+        if self.categories is not None:
+            return f"labels that the model has not learned, such as {_label(example)!r}, count as no category."
+        return f"training saw {self.low:g} to {self.high:g}. Check the unit; those predictions are guesses."
+
     def encode(self, column: pd.Series) -> NDArray[Any]:
         """(rows, inputs). A missing number counts as the mean, and a missing or new category as none of them."""
         if self.categories is not None:
@@ -61,11 +75,12 @@ class Feature:
 @dataclass(frozen=True)
 class Encoding:
     features: list[Feature]
+    numbered_by_place: bool = False  # `column 3` is the file's third, even if one before it is empty
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, rows: Ints) -> "Encoding":
         """Scales and categories from these rows alone."""
-        return cls([Feature.learn(name, frame[name].iloc[rows]) for name in frame])
+        return cls([Feature.learn(name, frame[name].iloc[rows]) for name in frame], numbered_by_place=True)
 
     @property
     def input_names(self) -> list[str]:
@@ -89,6 +104,17 @@ class Encoding:
             end = start + len(feature.input_names)
             inputs[:, start:end] = feature.encode(frame[feature.name].iloc[rows])
             start = end
+        return inputs
+
+    def encode_new(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+        """`encode`, with a warning for each column that holds what training never saw."""
+        inputs = self.encode(frame)
+        for feature in self.features:
+            column = frame[feature.name]
+            if (unseen := feature.unseen(column)).any():
+                first, count = unseen.argmax(), f"{unseen.sum():,} of {len(column):,} rows"
+                where = f"Column {feature.name!r}, in {count}, the first at index {column.index[first]}"
+                warnings.warn(f"{where}: {feature.caution(column.iloc[first])}", UnseenDataWarning, stacklevel=3)
         return inputs
 
 
@@ -145,16 +171,17 @@ class Response:
 
 def typed_column(name: str, column: pd.Series) -> pd.Series:
     """A DataFrame's column as floats or as categories. Text that is mostly numbers must be all numbers."""
-    if column.dtype.kind in "mM":
-        raise InputError(f"Column {name!r} holds times. Turn it into numbers, such as days, or drop it.")
     if column.dtype == "category":
         return column
-    if column.dtype.kind == "O" and 2 * pd.to_numeric(column, errors="coerce").count() < column.count():
+    is_text = column.dtype.kind == "O" and frame_days(column) is None
+    if is_text and 2 * pd.to_numeric(column, errors="coerce").count() < column.count():
         return column.astype("category")
     return pd.Series(_numbers(name, column), index=column.index, copy=False)
 
 
 def _numbers(name: str, column: pd.Series) -> Floats:
+    if column.dtype.kind in "mMO" and (days := frame_days(column)) is not None:
+        return days
     parsed = pd.to_numeric(column.astype(object), errors="coerce") if column.dtype.kind == "O" else column
     values = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
     faulty = ~np.isfinite(values) & column.notna().to_numpy()

@@ -1,1 +1,1 @@
-"""What a user is told about a trained model: its measures, the effect of each column, and the page."""
+"""The page that reports a run."""
