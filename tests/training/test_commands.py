@@ -121,3 +121,34 @@ def test_a_study_keys_its_results_by_activation_and_its_command_repeats_it(comma
     again = shlex.split(result["command"])[1:]
     assert "--force" in command(*again).error
     assert f"{result['hermite']['test_nrmse']:.4f} ±" in command(*again, "--force").out
+
+
+def test_no_test_rows_are_kept_when_asked(command, train):
+    result = train(*QUICK, "--test-fraction", 0, "--json").json
+    assert (result["training_rows"] + result["validation_rows"], result["test_rows"]) == (400, 0)
+    assert "test_nrmse" not in result
+    assert "No test rows were kept" in str(load_run("run"))
+
+
+@pytest.mark.parametrize("target", ["price", "district"])
+def test_test_rows_come_from_a_file(command, houses, target):
+    houses[:300].to_csv("train.csv", index=False)
+    test = houses[299:].assign(district=houses.district.str.title())
+    test[test.columns[::-1]].to_csv("test.csv", sep=";", index=False)
+    words = ("train", "train.csv", "--target", target, "--test", "test.csv", *QUICK)
+    result = command(*words, "--json").json
+    assert (result["training_rows"] + result["validation_rows"], result["test_rows"]) == (300, 101)
+    predicted, actual = load_run("run").predict(houses[299:]), houses[target][299:]
+    if target == "price":
+        assert result["test_rmse"] == pytest.approx(np.sqrt(np.mean((predicted - actual) ** 2)))
+    else:
+        assert result["test_accuracy"] == np.mean(predicted == actual)
+        assert "1 of its 101 rows are also training rows" in result["notes"][-1]
+    assert "Give one of them" in command(*words, "--test-fraction", 0.1, "--force").error
+
+
+def test_a_number_names_the_column_in_that_place_even_if_a_cell_holds_it(command, houses):
+    houses.assign(age=houses.age % 5).to_csv("bare.csv", index=False, header=False)
+    result = command("train", "bare.csv", "--target", 4, *QUICK, "--json").json
+    assert result["target"] == "column 4"
+    assert result["training_rows"] + result["validation_rows"] + result["test_rows"] == 400

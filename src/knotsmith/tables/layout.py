@@ -177,7 +177,7 @@ class _Top:
                 while place and self._is_gappy_data(rows[self.content[place - 1]]):
                     place -= 1
                 # Told that there are no names, a row like these is data with a stray word, which is refused later.
-                while place and self.request.spelling.no_header and self._is_full(self.content[place - 1]):
+                while place and self.request.spelling.no_header and self._runs_into_data(self.content[place - 1]):
                     place -= 1
                 return self.content[place]
         return self.content[0]
@@ -225,7 +225,8 @@ class _Top:
         first = self.first_data_row()
         above = [n for n in self.content if n < first and self.shape.words(self.rows[n])]
         last_two = [n for n in above[-2:] if n >= above[-1] - 1]
-        full = [n for n in last_two if self._is_full(n)]
+        # Above a blank row stands a title more often than a header, so there each column must have its name.
+        full = [n for n in last_two if self._runs_into_data(n) or self._names_every_column(n)]
         return max(full, key=lambda n: sum(map(is_word, self.rows[n])), default=None)
 
     def _header_over_labels(self, notes: list[str]) -> int | None:
@@ -263,6 +264,12 @@ class _Top:
         if self.shape.spaced:
             return len(self.rows[n]) == self.shape.width
         return 2 * sum(map(bool, self.rows[n])) > self.shape.filled
+
+    def _names_every_column(self, n: int) -> bool:
+        return len(self.rows[n]) == self.shape.width and sum(map(bool, self.rows[n])) >= self.shape.filled
+
+    def _runs_into_data(self, n: int) -> bool:
+        return self._is_full(n) and any(any(row) for row in self.rows[n + 1 : n + 2])
 
     def _is_gappy_data(self, row: Row) -> bool:
         """No words stand over the numbers, and it is more than a title."""

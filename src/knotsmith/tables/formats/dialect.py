@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Any
 
 from knotsmith.core.errors import InputError
@@ -47,41 +47,45 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def find_separator(lines: list[str], source: str, stated: str | None) -> str:
-    sample = [lines[n] for n in typical_rows([[line.strip()] for line in lines])]
-    # The unbroken block of lines above the sample's last, which takes in the header, bottom line first.
-    last = max((n for n, line in enumerate(lines) if sample and line is sample[-1]), default=-1)
-    block = [line for line in takewhile(str.strip, reversed(lines[: last + 1])) if not is_marked(line.strip())]
-    blanks, gutters, *delimited = (_Reading(mark, sample, block) for mark in (BLANKS, GUTTERS, *"\t;|,"))
-    spaced = gutters if _needs_gutters(gutters, blanks) else blanks
+    """The separator that splits the most lines, the header among them, and then leaves the fewest cells badly cut."""
+    typical = typical_rows([[line.strip()] for line in lines])
+    sample = [lines[n] for n in typical]
+    above = takewhile(str.strip, reversed(lines[: max(typical, default=-1) + 1]))
+    block = [line for line in above if not is_marked(line.strip())]
+    *delimited, gutters, blanks = (_Reading(mark, sample, block) for mark in (*"\t;|,", GUTTERS, BLANKS))
+    # Where the two agree, a gap may still shrink to one space further down.
+    spaced = max([blanks, gutters] if gutters.rows == blanks.rows else [gutters, blanks], key=_Reading.merit)
     if stated:
         return spaced.separator if SEPARATORS[stated] == BLANKS else SEPARATORS[stated]
 
-    delimited = [reading for reading in delimited if reading.split_rows and 3 * reading.split_rows >= len(sample)]
-    if not delimited:
-        return spaced.separator if spaced.is_table else ","
-    best = max(delimited, key=lambda reading: (reading.split_rows, reading.height, reading.whole_digits))
-    if not spaced.is_table or spaced.whole_digits < best.whole_digits:
+    readings = [reading for reading in delimited if 3 * reading.split_rows >= len(sample) > 0]
+    if not readings:
+        return spaced.separator if spaced.is_table and not spaced.is_one_value else ","
+    # The first wins a tie, since a decimal comma makes `1,5;2` look like CSV too.
+    best = max(readings, key=_Reading.merit)
+    if not spaced.is_table or spaced.rows == best.rows or spaced.merit() < best.merit():
         return best.separator
-    taller = spaced.even_height - best.height
-    if best.separator == "," and (taller > 0 or spaced.even_rows > best.split_rows):
+    if spaced.merit() > best.merit():
         return spaced.separator
-    if taller >= 0 and best.glues_numbers:
-        return spaced.separator
-    if taller >= 0 and best.separator == "," and (cell := best.spaced_number):
-        raise InputError(
-            f"In {source}, {cell!r} could be one number, or parts of two that have decimal commas. "
-            "Give --separator , or --separator space."
-        )
-    return best.separator
+    if best.separator == "\t" or not spaced.has_values:
+        return best.separator
+    raise InputError(
+        f"In {source}, a row such as {sample[0].strip()[:60]!r} could have {best.separator!r} or spaces between its "
+        f"cells. Give --separator '{best.separator}' or --separator space."
+    )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Reading:
     """Lines split at one separator."""
 
     separator: str
-    sample: list[str]
-    block: list[str]
+    sample: list[str]  # lines of data
+    block: list[str]  # all the lines from there up to a blank one, so usually the header too
+
+    def merit(self) -> tuple[int, int, int]:
+        height = sum(self._splits(line) for line in self.block)
+        return self.split_rows, height, -sum(self._is_badly_cut(cell) for row in self.rows for cell in row)
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -93,56 +97,45 @@ class _Reading:
 
     @property
     def split_rows(self) -> int:
-        return sum(len(row) > 1 for row in self.rows)
+        return sum(map(self._splits, self.sample))
 
     @property
-    def even_rows(self) -> int:
-        return sum(len(row) == self.width > 1 for row in self.rows)
-
-    @cached_property
-    def height(self) -> int:
-        """How many lines of the block it splits. The true separator splits the header too."""
-        return sum(len(split_line(line, self.separator)) > 1 for line in self.block)
-
-    @cached_property
-    def even_height(self) -> int:
-        return sum(
-            len(_as_names(line, split_line(line, self.separator), self.width)) == self.width for line in self.block
-        )
-
-    @cached_property
-    def whole_digits(self) -> int:
-        """The digits that end up in cells which are numbers or dates."""
-        return sum(sum(map(str.isdigit, cell)) for row in self.rows for cell in row if is_value(cell))
-
-    @property
-    def glues_numbers(self) -> bool:
-        """Whether most rows have a cell that is several numbers with blanks between them."""
-
-        def is_glued(cell: str) -> bool:
-            return not is_value(cell) and any(is_number(a) and is_number(b) for a, b in pairwise(cell.split()))
-
-        return 2 * sum(any(map(is_glued, row)) for row in self.rows) > len(self.rows)
-
-    @property
-    def spaced_number(self) -> str | None:
-        """A cell such as `5 200`."""
-        return next((cell for row in self.rows for cell in row if re.search(r"\d \d", cell) and is_number(cell)), None)
+    def has_values(self) -> bool:
+        return any(is_value(cell) for row in self.rows for cell in row)
 
     @property
     def is_table(self) -> bool:
-        """Blanks are common inside cells, so they part columns only of numbers, or where every line agrees."""
-        lone_values = [(is_value(line) and line[-1].isalpha()) or is_date(line) for line in map(tidy, self.sample)]
-        if self.width < 2 or all(lone_values):  # one column, of cells such as `12 kg`
+        """Blanks are common inside cells, so they part columns only of values, or where every line agrees."""
+        dangling = sum(cell.endswith((",", ";", "|")) for row in self.rows for cell in row)  # as in `1, 2`
+        return self.width > 1 and dangling < len(self.rows) and (self.has_values or all(map(self._splits, self.block)))
+
+    @property
+    def is_one_value(self) -> bool:
+        """Whether each line is a single cell, such as `12 kg`, under a single name."""
+        lines = [tidy(line) for line in self.sample]
+        if all(map(is_date, lines)):
+            return True
+        one_unit = len({row[-1] for row in self.rows}) == 1 and lines[0][-1].isalpha()
+        return one_unit and all(map(is_number, lines)) and not all(map(self._splits, self.block))
+
+    def _splits(self, line: str) -> bool:
+        """Between blanks a row cannot leave cells out, so it must have the usual number."""
+        cells = split_line(line, self.separator)
+        if self.separator in (BLANKS, GUTTERS):
+            return len(_as_names(line, cells, self.width)) == self.width > 1
+        return len(cells) > 1
+
+    def _is_badly_cut(self, cell: str) -> bool:
+        """Whether it looks like several cells, as `5;2` and `5 2.5` do. `Room 5` does not."""
+        first, *others = words = cell.split() or [""]
+        if self.separator == GUTTERS and others and is_number(first):
+            return True
+        if is_value(cell):
             return False
-        return self.whole_digits > 0 or self.even_height == len(self.block)
-
-
-def _needs_gutters(gutters: _Reading, blanks: _Reading) -> bool:
-    """Whether cells hold single spaces, as `New York` does."""
-    if gutters.width < 2 or list(map(len, gutters.rows)) == list(map(len, blanks.rows)):
-        return False
-    return gutters.even_height > blanks.even_height and not gutters.glues_numbers
+        parts = re.split(r"[,;|\t]|  +", cell)
+        if '"' in cell or (len(parts) > 1 and any(is_value(part.strip()) for part in parts)):
+            return True
+        return any(is_value(word) and not word.isdigit() for word in words) or sum(map(is_value, words)) > 1
 
 
 def _reader(lines: list[str], separator: str, quote: str) -> Any:
