@@ -19,6 +19,7 @@ def _grammar(fraction: str, point: str, group: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {".": _grammar(r"\.\d*", ".", ","), ",": _grammar(r",\d+", ",", ".")}
+_PLAIN_NUMBER = re.compile(r"-?\d{1,99}([.,]\d{1,99})?")  # a shortcut past the grammars
 _TO_PYTHON = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
 # Not NFKC, which would turn ten squared into 102.
 _PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("−\u00a0\u2009\u202f", "-   ")
@@ -45,7 +46,7 @@ def quantity(cell: str, decimal: str) -> Quantity | None:
 
 
 def is_number(cell: str) -> bool:
-    return bool(quantity(cell, ".") or quantity(cell, ","))
+    return bool(_PLAIN_NUMBER.fullmatch(cell) or quantity(cell, ".") or quantity(cell, ","))
 
 
 def is_missing(cell: str) -> bool:

@@ -57,9 +57,6 @@ def _read(path: Path, request: Request) -> Body:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB. Give a sample of its rows.")
-        data = path.read_bytes()
+        return (read_workbook if path.suffix.lower() in _WORKBOOKS else read_text)(path, request)
     except OSError as error:
         raise InputError(f"Cannot open the table {path}: {error.strerror}. Check the path.") from error
-    if path.suffix.lower() in _WORKBOOKS:
-        return read_workbook(data, request)
-    return read_text(data, request)

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from knotsmith.core.errors import InputError
-from knotsmith.tables.cells import MISSING, is_missing, is_number, tidy
+from knotsmith.tables.cells import is_missing, is_number, tidy
 from knotsmith.tables.formats.dialect import BLANKS, GUTTER, GUTTERS, find_separator, split_line, split_rows
 from knotsmith.tables.layout import HEAD_ROWS, Layout, Request, Row, find_layout, typical_rows
 from knotsmith.tables.marks import may_hide_thousands, settles
@@ -19,25 +20,32 @@ from knotsmith.tables.trimming import Body, categories, too_many_cells
 
 _HEAD_CHARACTERS = 500_000
 _MIN_HEAD_LINES = 12
-_GAPS = sorted({spelt for gap in MISSING for spelt in (gap, gap.upper(), gap.title())} | {"NaN"})
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "?", "-"]  # the commonest; `Column` knows the others
 # Before 3.1, the default converter of pandas stops after 17 digits, and counts leading zeros among them.
 _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 _ARFF = re.compile(r"(?:\s|%.*\n)*+@relation\s", re.IGNORECASE)
 
 
-def read_text(data: bytes, request: Request) -> Body:
-    text = _decoded(data, request.source)
-    if _ARFF.match(text):
-        return _read_arff(text, request)
-    lines = _head(text)
+def read_text(path: Path, request: Request) -> Body:
+    text = _decoded(path.read_bytes(), request.source)
+    parser, text = _arff_parser(text, request) if _ARFF.match(text) else _delimited_parser(text, request)
+    data = parser.prepared(text)
+    del text  # so that a large file is in memory only once while it is parsed
+    return parser.read(data)
+
+
+def _delimited_parser(text: str, request: Request) -> tuple["_Parser", str]:
+    """With the text of the rows of data."""
+    head = _head(text)
+    lines = head.copy()
     stated = request.spelling.separator
     if lines and (hint := re.fullmatch(r'"?sep=([\t;|,])"?[;,]*\s*', lines[0])):  # Excel's way to name the separator
         lines[0], stated = "\n", stated or hint[1].replace("\t", "tab")
     separator = find_separator(lines, request.source, stated)
     rows, starts = split_rows(lines, separator)
     layout = find_layout(rows, request, spaced=separator in (BLANKS, GUTTERS))
-    text = text.split("\n", starts[layout.first_row])[-1]
-    return _Parser(request, layout, separator).read(text, rows[layout.first_row :])
+    above = sum(map(len, head[: starts[layout.first_row]]))
+    return _Parser(request, layout, rows[layout.first_row :], separator), _from_line(text, above)
 
 
 def _decoded(data: bytes, source: str) -> str:
@@ -45,7 +53,13 @@ def _decoded(data: bytes, source: str) -> str:
     decoded = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)  # Valid UTF-8 is UTF-8.
     if decoded is None or (decoded.encoding != "utf_16" and data.count(0, 0, 1000) > 2):
         raise InputError(f"{source} is not a text table. Save it as CSV in UTF-8, or as an .xlsx workbook.")
-    return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    text = str(decoded).replace("\0", "\ufffd")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _from_line(text: str, start: int) -> str:
+    """The text from the line that starts here, with a line break before it."""
+    return text[start - 1 :] if start else "\n" + text
 
 
 def _head(text: str) -> list[str]:
@@ -57,7 +71,7 @@ def _head(text: str) -> list[str]:
     return lines
 
 
-def _read_arff(text: str, request: Request) -> Body:
+def _arff_parser(text: str, request: Request) -> tuple["_Parser", str]:
     """Weka's format: `@attribute NAME TYPE` for each column, then `@data` and rows with commas."""
     start = re.search(r"^[ \t]*@data.*\n", text, re.IGNORECASE | re.MULTILINE)
     if start is None:
@@ -73,7 +87,7 @@ def _read_arff(text: str, request: Request) -> Body:
     quote = '"' if re.search(r'(?m)(^|,) *"', text) else "'"
     rows, _ = split_rows(_head(text), ",", quote)
     layout = find_layout(rows, request, header=[tidy("".join(spellings)) for spellings in declared])
-    return _Parser(request, replace(layout, first_row=above), ",", quote).read(text, rows)
+    return _Parser(request, replace(layout, first_row=above), rows, ",", quote), _from_line(text, 0)
 
 
 @dataclass(frozen=True)
@@ -82,14 +96,13 @@ class _Parser:
 
     request: Request
     layout: Layout
+    top: list[Row]  # the first rows of data, which predict each column's type and so save a second pass
     separator: str
     quote: str = '"'
 
-    def read(self, text: str, top: list[Row]) -> Body:
-        """`top` holds the first rows of `text`. It predicts each column's type, to save a second pass, and no more."""
+    def read(self, data: bytes) -> Body:
         layout, stated = self.layout, self.request.spelling.decimal
-        data = self._prepared(text)
-        sample = [top[n] for n in typical_rows(top)]
+        sample = [self.top[n] for n in typical_rows(self.top)]
         seen = [[row[c] for row in sample if c < len(row) and not is_missing(row[c])] for c in range(layout.width)]
         marks = "".join(cell for cells in seen for cell in cells if is_number(cell))
         decimal = stated or ("," if self.separator != "," and marks.count(",") > marks.count(".") else ".")
@@ -112,13 +125,13 @@ class _Parser:
         body = Body(layout, self.separator, cells, np.arange(len(frame)) + layout.first_row + 1)
         return body.take(self._filled_rows(data, body))
 
-    def _prepared(self, text: str) -> bytes:
+    def prepared(self, text: str) -> bytes:
         """Without comments, and under a header of its own, which fixes the number of columns."""
-        text = self._without_comments("\n" + text)
+        text = self._without_comments(text)
         if self.separator == GUTTERS:
             text = GUTTER.sub("\t", "\n".join(map(str.strip, text.split("\n"))))
         delimiter = "\t" if self.separator == GUTTERS else self.separator
-        return (delimiter.join(map(str, range(self.layout.width))) + text).encode().rstrip(b" \n")
+        return delimiter.join(map(str, range(self.layout.width))).encode() + text.encode()
 
     def _without_comments(self, text: str) -> str:
         """Comments become blank lines, so that row numbers stay those of the file."""
@@ -135,7 +148,8 @@ class _Parser:
             checked, skipped = line.end(), skipped + 1
             return "\n"
 
-        text = re.sub(r"\n *+([#%/`].*)", blanked, text)
+        if any(mark in text for mark in "#%/`"):  # a much quicker search than the next
+            text = re.sub(r"\n *+([#%/`].*)", blanked, text)
         if skipped:
             self.layout.notes.append(f"Comments among or below the rows were skipped: {skipped:,}.")
         return text
@@ -144,7 +158,7 @@ class _Parser:
         """Which rows are not blank. A row of marks such as `NA` is data, but parses as a blank one does."""
         filled, spaced = body.filled_cells() > 0, self.layout.shape.spaced
         blanks = re.escape(self.separator[0] + " \t" + self.quote).encode()
-        only_blanks = filled.all() or (~filled).sum() == len(re.findall(rb"\n[%s]*+(?=\n|\Z)" % blanks, data))
+        only_blanks = filled.all() or (~filled).sum() == len(re.findall(rb"\n(?!\Z)[%s]*+(?=\n|\Z)" % blanks, data))
         if only_blanks and not (spaced and (pd.isna(body.columns[-1]) & filled).any()):
             return filled
         with warnings.catch_warnings(action="ignore"):

@@ -3,6 +3,7 @@
 import io
 from datetime import date, datetime, time, timedelta
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ from knotsmith.tables.trimming import Body, categories
 _HEAD_CELLS = 100_000
 
 
-def read_workbook(data: bytes, request: Request) -> Body:
+def read_workbook(path: Path, request: Request) -> Body:
     notes: list[str] = []
     try:
-        rows = _sheet_rows(CalamineWorkbook.from_filelike(io.BytesIO(data)), request, notes)
+        rows = _sheet_rows(CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())), request, notes)
     except CalamineError as error:
         raise InputError(
             f"Cannot read the workbook {request.source} ({error}). Save it again, or export it as CSV."
