@@ -75,6 +75,21 @@ def test_tolerances_domains_and_monotony_apply_to_every_channel():
         assert (np.diff(bank(x, k)) >= 0).all()
 
 
+@pytest.mark.needs("cc")
+@pytest.mark.parametrize(("input", "output"), [("s28.10", "s10.6"), ("e4m3", "e4m3")])
+def test_any_format_has_a_bank_of_each_function_s_own_unit(input, output, tmp_path):
+    names = ["tanh", "sigmoid", "tanh"]
+    bank = ks.compile(names, input, output, effort="quick")
+    x = bank.input.decode(bank.input.encode(np.r_[np.linspace(-9, 9, 500), -400, 400]))
+    for k, name in enumerate(names):
+        assert np.abs(bank(x, k) - EXACT[name](x)).max() < (1 / 8 if "m" in output else 1 / 64)
+    assert bank.rows == (0, 1, 0)
+    assert bank.verify(simulators="c")
+    assert ks.Bank.load(bank.write(tmp_path)).summary() == bank.summary()
+    with pytest.raises(ks.InputError, match="no RAM"):
+        ks.compile(names, input, output, write_port=True)
+
+
 def test_samples_hold_their_ends_in_a_bank_and_a_pair_of_arrays_is_no_bank():
     first, second = ([0, 8], [0, 16]), (np.array([2, 4, 6]), np.array([9, 5, 1]))
     bank = ks.compile([first, second], "u4.0", "u5.0", effort="quick")

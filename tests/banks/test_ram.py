@@ -122,3 +122,13 @@ def test_the_command_makes_a_bank_of_several_words(command):
     assert "s_axis_tvalid" in Path("build", f"{fields['name']}.v").read_text()
     assert "--input" in command("compile", "relu", "tanh").error
     assert "--inptu" in command("compile", "relu", "--inptu", "s5.2").error
+
+
+def test_the_command_compiles_a_layer_of_a_run(command):
+    folder = Path(__file__).parent.parent / "training" / "run-v1"
+    options = "--input", "s6.3", "--output", "s6.3", "--effort", "quick", "--architecture", "linear"
+    assert command("compile", folder, "--activation", 0, *options).status == 0
+    bank, run = ks.Bank.load("build"), ks.load_run(folder)
+    x = np.arange(-2, 2, 0.125)
+    assert all(np.abs(bank(x, k) - run.curve(f"0:{k}")(x)).max() < 1 / 8 for k in range(bank.channels))
+    assert "from 0:0 to" in command("compile", folder, "--activation", 9, *options).error

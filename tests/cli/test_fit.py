@@ -50,7 +50,7 @@ def test_inputs_weigh_the_squared_error(command):
         (("sigmoid", "--atol", 1), "--domain"),
         (("sigmoid", "--domain", 0, 1, "--atol", 1, "--out", "a.xyz"), ".json"),
         (("sigmoid", "--domain", 0, 1, "--atol", 1, "--out", "build", "--name", "../a"), "The name"),
-        (("sigmoid", "--activation", "0:0", "--atol", 1), "run folder"),
+        (("sigmoid", "--activation", "0:0", "--atol", 1), "a run or a model"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(command, words, message):

@@ -179,10 +179,9 @@ def test_the_command_takes_scales_and_zero_points_and_its_header_reruns(command,
     assert command(*shlex.split(first["command"])[1:], "--json").json == first
 
 
-def test_a_bank_takes_scales_too_but_no_wide_input(command):
+def test_a_bank_takes_scales_too(command):
     words = "compile", "relu", "tanh", "--input-scale", 0.1, "--output", "s6.3", "--effort", "quick", "--json"
     assert command(*words, "--input", "int5").json["input"] == "s5 (scale 0.1, zero point 0)"
-    assert "at most 24 bits" in command(*words, "--input", "int28").error
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from knotsmith.banks.check import check
 from knotsmith.banks.description import BankDescription
 from knotsmith.banks.layout import COEFFICIENTS, by_address
+from knotsmith.banks.logic import with_each_select
 from knotsmith.banks.members import Corridors, Members
 from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.graph import Node
+from knotsmith.compiler.request import MAX_LISTED_BITS
+from knotsmith.compiler.wide.vectors import telling_codes
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InfeasibleError, InputError, require_integer
 from knotsmith.core.files import StrPath
@@ -42,8 +45,18 @@ class Bank(BankDescription, HardwareDesign):
             header=self.header(),
             stages=request.stages,
             ports=request.ports,
+            test_codes=self._telling_rows() if self.input.bits > MAX_LISTED_BITS else None,
             hard_blocks=request.device == "blocks",
         )
+
+    def _telling_rows(self) -> Ints:
+        """Evenly drawn codes of a wide input would nearly all lie in the tails."""
+        rows = []
+        for entry in self.errors.detailed:
+            rows.append(
+                with_each_select(telling_codes(self.input, (), entry.errors.trace[0])[:, 0], np.array([entry.channel]))
+            )
+        return np.random.default_rng(0).permutation(np.concatenate(rows))
 
     def summary(self) -> str:
         return "\n".join([super().summary(), *filter(None, [self.hardware.top.summary()])])

@@ -75,10 +75,11 @@ class BankDescription:
         return has_table * max(self.rows).bit_length() << (self.channels - 1).bit_length()
 
     def verdict(self) -> str:
-        return (
-            f"A bank of {self.channels:,} channel{'s' * (self.channels > 1)} from {self.input} to {self.output}, each "
-            f"{self.request.accuracy}; {self.errors.checked:,} pairs of a channel and an input code were checked."
-        )
+        head = f"A bank of {self.channels:,} channel{'s' * (self.channels > 1)} from {self.input} to {self.output}"
+        if any(entry.errors.coverage for entry in self.errors.detailed):
+            return f"{head}, each made to be {self.request.accuracy}. Each channel says how it was checked."
+        checked = f"{self.errors.checked:,} pairs of a channel and an input code"
+        return f"{head}, each {self.request.accuracy} on every code: {checked} were checked."
 
     def _one(self, entry: ChannelErrors) -> Description:
         """A channel, described as a unit of its own is."""

@@ -8,17 +8,18 @@ import numpy as np
 
 from knotsmith import compiler
 from knotsmith.banks.bank import Bank
-from knotsmith.banks.check import check
+from knotsmith.banks.check import BankErrors, check
 from knotsmith.banks.layout import row_shift
-from knotsmith.banks.logic import separate_units, shared_cores, with_each_select
+from knotsmith.banks.logic import shared_cores, with_each_select
 from knotsmith.banks.members import Corridors, Members, is_several
 from knotsmith.banks.planning import plan
+from knotsmith.banks.separate import multiplexed, own_units
 from knotsmith.banks.stand_ins import with_stand_ins
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.circuit.graph import Op
 from knotsmith.circuit.timing import delay
-from knotsmith.compiler import fixed, polynomial
+from knotsmith.compiler import polynomial
 from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
@@ -75,34 +76,28 @@ def compile_bank(
         if stages == 0:
             raise InputError("A write port needs a clock, and stages=0 has none. Give 1 stage or more.")
     request = Request(
-        input=Format.parse(input).require_fixed("A bank"),
-        output=Format.parse(output).require_fixed("A bank"),
+        input=Format.parse(input),
+        output=Format.parse(output),
         name=_default_name(members) if name is None else check_name(name),
         domain=None if domain is None else read_domain(domain),
         stages=stages or 0,
         **options,
     )
     request.require_series(members.channels)
-    if request.input.bits > MAX_LISTED_BITS:
-        raise InputError(
-            f"A bank's input has at most {MAX_LISTED_BITS} bits, and {request.input} has {request.input.bits}. "
-            "Compile each function by itself, or drop low bits."
-        )
-    if members.channels << request.input.bits > MAX_CHECKED_CODES:
-        raise InputError(
-            f"{members.channels:,} channels of {request.input} have {members.channels << request.input.bits:,} codes, "
-            f"and a bank checks at most {MAX_CHECKED_CODES:,}. Use fewer input bits, or several banks."
-        )
     with progress(f"Compiling {request.name}") as advance:
-        # A curve moved at random would not be monotone.
-        sized_for = with_stand_ins(members) if chosen.write_port and not request.monotone else members
-        corridors = Corridors(sized_for, request, advance, merge=not chosen.write_port)
-        if wants_ram or (chosen.memory == "auto" and len(corridors.distinct) > _FEW):
-            # Block RAM has a register on its output.
-            request = replace(request, stages=1) if stages is None else request
-            bank = _in_ram(members, corridors, request, headroom, advance)
+        if request.input.bits > MAX_LISTED_BITS or request.input.floating or request.output.floating:
+            bank = _of_own_units(members, request, chosen)
         else:
-            bank = _in_logic(members, corridors, request, advance)
+            _require_checkable(members, request)
+            # A curve moved at random would not be monotone.
+            sized_for = with_stand_ins(members) if chosen.write_port and not request.monotone else members
+            corridors = Corridors(sized_for, request, advance, merge=not chosen.write_port)
+            if wants_ram or (chosen.memory == "auto" and len(corridors.distinct) > _FEW):
+                # Block RAM has a register on its output.
+                request = replace(request, stages=1) if stages is None else request
+                bank = _in_ram(members, corridors, request, headroom, advance)
+            else:
+                bank = _in_logic(members, corridors, request, advance)
     if isinstance(targets, list | tuple) and all(isinstance(word, str) for word in targets):
         return replace(bank, command=bank.repeating([target.name for target in members.targets], chosen))
     return bank
@@ -117,9 +112,35 @@ def _wants_ram(members: Members, chosen: BankOptions) -> bool:
     return bool(chosen.write_port) or chosen.memory == "ram" or (chosen.memory == "auto" and members.has_layer)
 
 
+def _require_checkable(members: Members, request: Request) -> None:
+    if (codes := members.channels << request.input.bits) > MAX_CHECKED_CODES:
+        raise InputError(
+            f"{members.channels:,} channels of {request.input} have {codes:,} codes, and a bank checks at most "
+            f"{MAX_CHECKED_CODES:,}. Use fewer input bits, or several banks."
+        )
+
+
 def _default_name(members: Members) -> str:
     names = [target.name for target in members.targets]
     return default_name(" ".join(names if len(names) <= _FEW and not members.has_layer else names[:1]) + " bank")
+
+
+def _of_own_units(members: Members, request: Request, chosen: BankOptions) -> Bank:
+    """For floating point and wide inputs, where most of a unit is the logic around its core."""
+    if members.channels > _FEW or chosen.memory == "ram" or chosen.write_port:
+        raise InputError(
+            f"From {request.input} to {request.output} a bank has at most {_FEW} channels, and no RAM. For more, use "
+            f"fixed-point formats with an input of at most {MAX_LISTED_BITS} bits."
+        )
+    targets = [target for k, target in enumerate(members.targets) if target not in members.targets[:k]]
+    units, sections = own_units(targets, request), np.array([targets.index(members.targets[k]) for k in members.owners])
+    best, errors = multiplexed(units, sections, request), BankErrors.of(members, lambda k: units[sections[k]].errors)
+    return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
+
+
+def _summary(found: Candidate) -> CandidateSummary:
+    cost, time = round(found.cost, 1), round(found.delay, 1)
+    return CandidateSummary(found.architecture, found.reductions, found.summary, cost, time, None)
 
 
 def _in_logic(members: Members, corridors: Corridors, request: Request, advance: Callable[[], None]) -> Bank:
@@ -137,16 +158,10 @@ def _in_logic(members: Members, corridors: Corridors, request: Request, advance:
         selects = np.arange(best.circuit.inputs[1].high + 1)
         found = [replace(best, circuit=tighten(best.circuit, with_each_select(request.input.codes(), selects)))]
     if not found or request.input.bits <= _TABLE_BITS:
-        units = [fixed.solve(*members.prepared(target, request), advance)[0][0] for target in distinct]
-        circuit = separate_units([unit.circuit for unit in units], sections)
-        summary = f"{', '.join(dict.fromkeys(unit.architecture for unit in units))}, behind a multiplexer"
-        found.append(Candidate("separate", (), summary, _logic_cost(circuit, request), delay(circuit), circuit))
+        found.append(multiplexed(own_units([members.targets[k] for k in distinct], request), sections, request))
     best = min(found, key=lambda candidate: merit(candidate, job.device))
-    winner = CandidateSummary(
-        best.architecture, best.reductions, best.summary, round(best.cost, 1), round(best.delay, 1), None
-    )
     errors = check(best.circuit, members, corridors, request, advance)
-    return Bank(request, errors, winner, None, tuple(sections.tolist()), False, "", best.circuit)
+    return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
 
 
 def _in_ram(

@@ -12,7 +12,6 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.banks.choosing import Chooser, bank_circuit
 from knotsmith.circuit import graph
-from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.circuit.graph import Node
 from knotsmith.circuit.timing import delay
@@ -73,14 +72,6 @@ def shared_cores(
         for core in contender.walk.cores(job.effort.finalists)
         for candidate in _finished(contender.reductions, core, sections, job)
     ]
-
-
-def separate_units(units: Sequence[Circuit], sections: Ints) -> Circuit:
-    """Each function's own circuit, behind a multiplexer."""
-    chooser, (input,), (output,) = Chooser(sections), units[0].input_formats, units[0].output_formats
-    x = graph.port(input)
-    y = chooser.choose([unit.instantiate([x], f"f{k}_")[0] for k, unit in enumerate(units)], "selected")
-    return bank_circuit(x, chooser.select, y, input, output, len(sections))
 
 
 def with_each_select(codes: Ints, selects: Ints) -> Ints:
