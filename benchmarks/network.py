@@ -1,9 +1,9 @@
-"""Whole networks at 8 bits: accuracy, compile time, agreement of the back ends, and size on a Cortex-M0.
+"""Whole networks, by default and made smaller: accuracy, area, compile time, back ends, and size on a Cortex-M0.
 
     python benchmarks/network.py california.csv median_house_value --cache /tmp/networks
 
 It trains the default network on the given table, and a 64-32-10 one on scikit-learn's digits. `--quick` stops after the
-accuracy and the compile time; `--synthesize` adds Yosys and nextpnr, which take minutes.
+accuracy, area and time; `--synthesize` adds Yosys and nextpnr, which take minutes.
 """
 
 import argparse
@@ -19,7 +19,10 @@ import numpy as np
 from knotsmith import NetworkDesign
 from knotsmith.cli import main as command
 from knotsmith.emit.vectors import sample_codes
+from knotsmith.network.codes import encode
 from knotsmith.training.run import is_run, load_run
+
+MODES = ([], ["--bits", "8"], ["--max-loss", "0.02"])
 
 
 def train(folder, data, target):
@@ -38,7 +41,7 @@ def output(line, folder):
 
 
 def check(design, run, build):
-    held_out = design.encode(run.test_inputs * run.encoding.input_scale + run.encoding.input_mean)
+    held_out = encode(design.input_formats, run.test_inputs * run.encoding.input_scale + run.encoding.input_mean)
     codes = np.vstack([held_out, sample_codes(design.circuit, 1000)])
     print(f"  {len(held_out):,} test rows, then extreme and random ones: {design.verify(codes)}")
     warnings = output("cc -std=c99 -Wall -Wextra -fsanitize=undefined network.c network_tb.c -o checked", build)
@@ -63,17 +66,18 @@ def main():
     for data, target in ((arguments.data, arguments.target), (arguments.cache / "digits.csv", "target")):
         folder, build = arguments.cache / data.stem, arguments.cache / f"{data.stem}-build"
         train(folder, data, target)
-        start = time.perf_counter()
-        words = ["compile", folder, "--stages", "8", "--out", build]
-        subprocess.run([sys.executable, "-m", "knotsmith", *words], check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
-        design = NetworkDesign.load(build)
-        print(f"{data.stem}: {design.summary}. {design.scores} The command took {seconds:.1f} s.")
-        if not arguments.quick:
-            print(f"  estimates: {design.estimates}")
-            check(design, load_run(folder), build)
-        if arguments.synthesize:
-            print(f"  {design.synthesize()}")
+        for mode in MODES:
+            start = time.perf_counter()
+            words = ["compile", folder, *mode, "--stages", "8", "--out", build, "--force"]
+            subprocess.run([sys.executable, "-m", "knotsmith", *words], check=True, stdout=subprocess.DEVNULL)
+            seconds = time.perf_counter() - start
+            design = NetworkDesign.load(build)
+            print(f"{data.stem}, {' '.join(mode) or 'by default'}, in {seconds:.1f} s: {design.summary()}.")
+            print(f"  {design.scores} Deviation {design.scores.deviation:.1%}; {design.scores.saturated:.1%} saturate.")
+            if not arguments.quick:
+                check(design, load_run(folder), build)
+            if arguments.synthesize:
+                print(f"  {design.synthesize()}")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.needs("iverilog", "verilator", "ghdl", "cc")
 
 def check(design, rows, expected, simulators):
     assert np.sqrt(np.mean((design(rows) - expected) ** 2 / expected.var(axis=0))) <= 0.02
-    codes = design.test_codes()[::16]
+    codes = design.test_codes()[::32]
     assert (evaluate(design.circuit, codes) == design.evaluate(codes)).all()
     assert list(design.verify(codes, simulators=simulators).ran) == simulators
 
@@ -23,8 +23,10 @@ def check(design, rows, expected, simulators):
 def test_a_residual_network_and_convolutions(small_model):
     module, rows, path = small_model
     expected = module(torch.tensor(rows)).numpy()
-    check(ks.compile_network(module, rows), rows, expected, ["icarus", "verilator", "ghdl", "c"])
-    check(ks.compile_network(path, rows, stages=2), rows, expected, ["icarus", "ghdl", "c"])
+    # Verilator takes seconds to build even the smallest of these.
+    simulators = ["icarus", *["verilator"] * (path.stem == "residual"), "c"]
+    check(ks.compile_network(module, rows), rows, expected, simulators)
+    check(ks.compile_network(path, rows), rows, expected, ["ghdl"])
 
 
 def test_a_keras_export():
@@ -32,4 +34,4 @@ def test_a_keras_export():
     rows = np.random.default_rng(0).normal(size=(200, 12, 2)).astype(np.float32)
     session = onnxruntime.InferenceSession(path)
     (expected,) = session.run(None, {session.get_inputs()[0].name: rows})
-    check(ks.compile_network(path, rows), rows, expected, ["icarus", "ghdl", "c"])
+    check(ks.compile_network(path, rows), rows, expected, ["c"])

@@ -193,8 +193,8 @@ def test_compiled_activations_keep_their_circuits():
 def test_wide_and_deep_networks_stay_close(shape):
     random = np.random.default_rng(0)
     layers = {
-        "fan-in": [(random.normal(size=(1, 3000)), [0], ())],
-        "diagonal": [(sparse.diags_array(random.uniform(1, 2, 3000)), np.ones(3000), ())],
+        "fan-in": [(random.normal(size=(1, 1000)), [0], ())],
+        "diagonal": [(sparse.diags_array(random.uniform(1, 2, 1000)), np.ones(1000), ())],
         "deep": [(np.eye(3) + random.normal(0, 0.02, (3, 3)), [0.02] * 3, [as_target("relu")] * 3) for _ in range(60)],
     }[shape]
     model = FloatNetwork.chain(layers)

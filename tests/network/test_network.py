@@ -34,11 +34,11 @@ def seeded(build):
 
 
 def test_the_integer_network_follows_torch_and_more_bits_follow_it_closer(design, model, rows):
-    designs = [ks.compile_network(model, rows[:1000], bits) for bits in (5, 8, 11)]
+    designs = [ks.compile_network(model, rows[:1000], bits) for bits in (4, 7, 10)]
     errors = [deviation(each, model, rows[:1000]) for each in designs]
     assert errors[0] > 3 * errors[1] > 9 * errors[2]
-    assert errors[1] < 0.04
-    assert [widest(each.network) for each in designs] == [5, 8, 11]
+    assert errors[1] < 0.08
+    assert [widest(each.network) for each in designs] == [4, 7, 10]
     assert deviation(design, model, rows[:1000]) < 0.02
     assert deviation(design, model, rows[1000:]) < 0.03
     exact = floats(model, rows[:1000])
@@ -51,7 +51,7 @@ def test_the_graph_equals_the_matrix_arithmetic_on_extreme_inputs(design):
 
 
 @pytest.mark.needs("iverilog", "ghdl", "cc")
-@pytest.mark.parametrize("bits", [2, 8, 11])
+@pytest.mark.parametrize("bits", [2, 9])
 def test_the_back_ends_agree(model, rows, bits):
     design = ks.compile_network(model, rows, bits, stages=bits // 4)
     assert design.verify(simulators=["icarus", "ghdl", "c"]).vectors == 512

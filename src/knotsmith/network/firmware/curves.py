@@ -25,8 +25,10 @@ def curve_bytes(unit: Circuit) -> int:
 
 def compact_curve(curve: Activation, source: Format, result: Format) -> Circuit:
     def compiled(device: str, architecture: str) -> Circuit:
-        options = {"device": device, "architecture": architecture, "effort": "quick", "name": "curve"}
-        return compiler.compile(curve, source, result, **options).circuit
+        design = compiler.compile(
+            curve, source, result, device=device, architecture=architecture, effort="quick", name="curve"
+        )
+        return design.circuit
 
     found = []
     for recipe in _RECIPES if source.bits > _PLAIN_TABLE_BITS else ():

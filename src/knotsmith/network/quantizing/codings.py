@@ -6,6 +6,7 @@ when every value stops at the same fall in the outputs' squared error for each c
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -79,7 +80,7 @@ class Codings:
                     assert isinstance(layer, Sums)
                     assert curve is not None
                     sums = gain * counts.decode(counts.codes()) + layer.bias[row]
-                    form = end_to_end(sums.min(), sums.max(), counts.bits)
+                    form = replace(end_to_end(sums.min(), sums.max(), counts.bits), bits=max(counts.bits, 2))
                     if np.isfinite(curve(form.decode(form.codes()))).all():
                         yield number, form
 
@@ -118,8 +119,7 @@ class Codings:
         )
         for curve, numbers in self._groups:
             firsts, pools = np.unique(survey.pools[numbers], return_inverse=True)
-            needs = Needs(*(array[..., firsts] for array in everyone))
-            found = codings_of_curve(curve, survey, needs, self.bits, compile_unit)
+            found = codings_of_curve(curve, survey, everyone.of(firsts), self.bits, compile_unit)
             for number, pool in zip(numbers, pools, strict=True):
                 codings[number] = found[pool]
         return codings

@@ -26,7 +26,8 @@ from knotsmith.network.scores import Scores
 # A budget is the outputs' mean squared error from rounding, where 1 is what `Closeness.allowed` gives.
 _FIRST_BUDGET, _FIRST_BUDGET_FOR_A_LOSS, _LAST_BUDGET = 2.0, 256.0, 2.0**-20
 _FOR_EXTREMES = 2.0**-6  # how much further the budget falls for the sake of unusual rows alone: three bits
-_BESIDE_THE_LIMIT = 1.0  # with a limit on the bits: the budget, as a multiple of the error that the limit forces
+_MAX_CAUTION = 8
+_BESIDE_THE_LIMIT = 0.5  # with a limit on the bits: the budget, as a multiple of the error that the limit forces
 
 
 class Quantized(NamedTuple):
@@ -65,13 +66,15 @@ class _Search:
         self.codings = Codings(self.survey, bits)
         self.trials: dict[int, Scores] = {}
         self.shortfall = ""
+        self.caution = 1.0  # see `quantize`
         self._has_stand_ins = False
 
     def attempt(self, budget: float, *, is_draft: bool) -> IntegerNetwork:
         """A draft has quick stand-ins for its curves' circuits."""
         self._has_stand_ins, price = False, budget / self.codings.noise
         self.advance()
-        return quantize(self.survey, self.codings.at(price, self._stand_in if is_draft else self._compiled), price)
+        codings = self.codings.at(price, self._stand_in if is_draft else self._compiled)
+        return quantize(self.survey, codings, price, self.caution)
 
     def checked(self, budget: float, check: Callable[[IntegerNetwork], Miss]) -> tuple[IntegerNetwork, Miss]:
         """If the check passes, the network is the real one."""
@@ -82,23 +85,27 @@ class _Search:
         return network, miss
 
     def by_default(self) -> IntegerNetwork:
-        budget, usual_rows_passed_at = _FIRST_BUDGET, 0.0
+        budget, usual_rows_passed_at, usual, extreme = _FIRST_BUDGET, 0.0, Miss(0, ""), Miss(0, "")
 
         def check(network: IntegerNetwork) -> Miss:
-            nonlocal usual_rows_passed_at
+            nonlocal usual_rows_passed_at, usual, extreme
             usual = self.closeness.by_default(network)
+            extreme = self.closeness.at_extremes(network, self._extreme_rows(network))
             if usual.excess <= 1:
                 usual_rows_passed_at = usual_rows_passed_at or budget
-            extreme = self.closeness.at_extremes(network, self._extreme_rows(network))
-            self.shortfall = extreme.reason if extreme.excess > 1 else ""
             # At a jump in a curve no width is enough, so unusual rows are not pursued for ever.
             return usual if budget < _FOR_EXTREMES * usual_rows_passed_at else max(usual, extreme)
 
         while True:
             network, miss = self.checked(budget, check)
             if miss.excess <= 1:
+                self.shortfall = extreme.reason if extreme.excess > 1 else ""
                 return network
-            budget /= min(max(1.1 * miss.excess, 1.25), 4) ** 2
+            # Unusual rows mostly need finer weights, which cost less than finer everything.
+            if extreme.excess > 1 and self.caution < _MAX_CAUTION:
+                self.caution, miss = 2 * self.caution, usual
+            if miss.excess > 1:
+                budget /= min(max(1.05 * miss.excess, 1.15), 4) ** 2
             if budget < _LAST_BUDGET:
                 raise InfeasibleError(
                     f"No widths bring the hardware close to the model: at {widest(network)} bits {miss.reason}. Take "

@@ -45,6 +45,10 @@ class Needs(NamedTuple):
     result_steps: Floats  # and that of its value
     exact_sources: NDArray[Any]  # a Format that holds the sum exactly, where it has only a few values; else None
 
+    def of(self, chosen: Ints | Bools) -> "Needs":
+        parts: list[Any] = [array[..., chosen] for array in self]
+        return Needs(*parts)
+
 
 def codings_of_curve(
     curve: Activation, survey: Survey, needs: Needs, bits: int | None, compile_unit: CompileUnit
@@ -58,7 +62,7 @@ def codings_of_curve(
     is_bent = ~is_straight & ~is_constant
     ends, source_steps, result_steps = needs.ends.copy(), needs.source_steps.copy(), needs.result_steps.copy()
     if is_bent.any():
-        bent = Needs(*(array[..., is_bent] for array in needs))
+        bent = needs.of(is_bent)
         bent = _shared(bent._replace(ends=_trimmed(curve, survey, bent, tolerance[is_bent])))
         ends[:, is_bent], source_steps[is_bent], result_steps[is_bent] = bent.ends, bent.source_steps, bent.result_steps
     lossy = (needs.can_pass & ~stays_flat(curve, ends, 2 * tolerance)).T.tolist()
