@@ -10,7 +10,7 @@ from knotsmith.accuracy.polyline import MARGIN
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.compiler.wide.allowed import Allowance, Witnesses
-from knotsmith.compiler.wide.narrowing import CoreRegion, Narrowing, Region
+from knotsmith.compiler.wide.narrowing import CoreRegion, InputRegion, Narrowing
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError, VerificationError
 from knotsmith.report import decimate
@@ -68,7 +68,7 @@ def check(circuit: Circuit, narrowing: Narrowing, allowance: Allowance) -> CodeE
 
 
 def _checked_outputs(
-    circuit: Circuit, region: Region, allowance: Allowance, shown: tuple[int, int]
+    circuit: Circuit, region: InputRegion, allowance: Allowance, shown: tuple[int, int]
 ) -> Iterator[tuple[Witnesses, Ints]]:
     for witnesses in region.witnesses(allowance):
         y = evaluate(circuit, witnesses.codes[:, None])[:, 0]

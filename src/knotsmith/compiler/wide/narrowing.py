@@ -21,7 +21,7 @@ _FREE = 1 << 60
 
 
 @dataclass(frozen=True, kw_only=True)
-class Region:
+class InputRegion:
     """The input codes from `first` to `last`, on which the output is a constant or a line."""
 
     first: int
@@ -32,7 +32,7 @@ class Region:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoreRegion(Region):
+class CoreRegion(InputRegion):
     """Codes that the core serves: `y = ((core[position] >> shift) + offset) >> guard`, with `~core` if `negated`.
 
     The position is `base + (sign * (x - origin) >> dropped)`, where a negative `dropped` shifts left.
@@ -78,7 +78,7 @@ class Narrowing:
     """Regions that cover the domain in order, and the logic that goes around the core."""
 
     step: str  # as it is listed among the reductions
-    regions: Sequence[Region]
+    regions: Sequence[InputRegion]
     core_input: Format
     direction: int  # that the core must keep
     build: Callable[[Node, Callable[[Node], Node]], Node]  # from x and the core to y

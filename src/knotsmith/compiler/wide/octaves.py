@@ -14,7 +14,7 @@ from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MAX_INPUT_BITS, MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
 from knotsmith.compiler.wide.laws import Law, Octave, laws_of
-from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, Narrowing, Region
+from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, InputRegion, Narrowing
 from knotsmith.core.format import Format
 
 _ZERO = Octave(0, 0)
@@ -39,7 +39,7 @@ def octave_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
         return
     spans = {Octave(sign, e): sorted((sign << e, (2 * sign << e) - sign)) for sign in (-1, 1) for e in range(width)}
     regions = {
-        octave: Region(first=max(centre + low, first), last=min(centre + high, last))
+        octave: InputRegion(first=max(centre + low, first), last=min(centre + high, last))
         for octave, (low, high) in sorted((spans | {_ZERO: [0, 0]}).items(), key=lambda item: item[1])
         if centre + low <= last and first <= centre + high
     }
@@ -69,7 +69,7 @@ def octave_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
             yield Narrowing(step, covering, core_input, directions.pop(), partial(_build, wiring), _PENALTY)
 
 
-def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, Region]) -> dict[Octave, tuple[int, int]]:
+def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, InputRegion]) -> dict[Octave, tuple[int, int]]:
     """Limits for each region's output. A monotone one meets its neighbour at a value that neither passes."""
     output = allowance.request.output
     if not allowance.direction:
@@ -80,7 +80,7 @@ def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, Region]) -> di
     return {octave: (min(seams[i : i + 2]), max(seams[i : i + 2])) for i, octave in enumerate(regions)}
 
 
-def _mantissa_bits(allowance: Allowance, regions: Mapping[Octave, Region], part_bits: int) -> int | None:
+def _mantissa_bits(allowance: Allowance, regions: Mapping[Octave, InputRegion], part_bits: int) -> int | None:
     for share, most_bits in CELL_SHARES:
         needed = MIN_INPUT_BITS
         for octave, region in regions.items():
@@ -92,7 +92,7 @@ def _mantissa_bits(allowance: Allowance, regions: Mapping[Octave, Region], part_
 
 
 def _core_regions(
-    allowance: Allowance, law: Law, regions: Mapping[Octave, Region], mantissa_bits: int
+    allowance: Allowance, law: Law, regions: Mapping[Octave, InputRegion], mantissa_bits: int
 ) -> dict[Octave, CoreRegion]:
     centre, corners = round(allowance.request.input.zero_point), allowance.corners
     insides = [corners.between(region.first, region.last) for region in regions.values()]

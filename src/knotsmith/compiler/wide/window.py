@@ -12,7 +12,7 @@ from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
 from knotsmith.compiler.wide.lines import TailLine, fitted, possible_lines, served
-from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, Narrowing, Region
+from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, InputRegion, Narrowing
 from knotsmith.core.format import Format
 
 _BACKWARD = slice(None, None, -1)
@@ -44,8 +44,8 @@ def window_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
             return
 
 
-def _dropped_bits(allowance: Allowance, window: Region, bits: int) -> int | None:
-    inside = next(Region.witnesses(window, allowance))
+def _dropped_bits(allowance: Allowance, window: InputRegion, bits: int) -> int | None:
+    inside = next(InputRegion.witnesses(window, allowance))
     for share, most_bits in CELL_SHARES:
         dropped = int(np.log2(np.clip(longest_cell(inside, share), 1, 1 << (bits - MIN_INPUT_BITS))))
         if bits - dropped <= most_bits:
@@ -56,7 +56,7 @@ def _dropped_bits(allowance: Allowance, window: Region, bits: int) -> int | None
 def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: list[list[TailLine]]) -> Narrowing | None:
     first, last = allowance.corners.codes[[0, -1]].tolist()
     before = after = None
-    left, right = Region(first=first, last=window.first - 1), Region(first=window.last + 1, last=last)
+    left, right = InputRegion(first=first, last=window.first - 1), InputRegion(first=window.last + 1, last=last)
     if first < window.first and not (before := fitted(shapes[0], next(left.witnesses(allowance)))):
         return None
     if window.last < last and not (after := fitted(shapes[1], next(right.witnesses(allowance)).part(_BACKWARD))):
