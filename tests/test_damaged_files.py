@@ -65,6 +65,7 @@ KINDS = {
     "design": ("compiler/design_v1.json", ks.Design.load, use_design),
     "bank": ("banks/bank_v1.json", ks.Bank.load, use_bank),
     "network": ("network/network_v1.json", ks.NetworkDesign.load, use_network),
+    "network 2": ("network/network_v2.json", ks.NetworkDesign.load, use_network),
     "table": ("runtimes/table_v1.json", ks.RuntimeTable.load, use_table),
     "run": ("training/run-v1/run.json", lambda path: ks.load_run(path.parent), use_run),
 }

@@ -181,3 +181,10 @@ def test_a_damaged_file_gets_one_clear_error(right, wrong, tmp_path):
     (tmp_path / "design.json").write_text(FIXTURE.read_text().replace(right, wrong))
     with pytest.raises(ks.InputError, match="damaged"):
         ks.NetworkDesign.load(tmp_path)
+
+
+def test_the_second_file_format_opens():
+    design = ks.NetworkDesign.load(FIXTURE.with_name("network_v2.json"))
+    # Codes 3 and 3: the table's address is (9 - 1 + 1) >> 1 mod 4 = 0, so the curve reads (3 - 0) >> 1 = 1, or 0.5.
+    assert design([0.5, 3]).tolist() == [3, 3]
+    assert design.classifier.labels == ("p", "q")
