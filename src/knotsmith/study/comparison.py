@@ -17,7 +17,8 @@ from knotsmith.training.descent.loop import Outcome, seconds_per_step, train
 from knotsmith.training.settings import STUDIED, Settings, require_between
 
 FORMAT_VERSION = 1
-TIMING_ERROR = 0.1  # All seeds share one measured time of a step, so their spread does not show its error.
+# The time of a step is measured once for all seeds, so their spread cannot show its error. Intervals allow this much.
+TIMING_ERROR = 0.1
 _GROUP_CELLS = 30_000_000  # seeds train together while their tables and networks hold no more numbers than this
 
 
@@ -44,6 +45,7 @@ class Arm:
         steps = np.full(len(losses), np.inf)
         for seed, (curve, loss) in enumerate(zip(self.training_loss, losses, strict=True)):
             if curve[-1] <= loss:
+                # The check that reaches the loss and the one before it, so that their losses ascend.
                 around = [first := int(np.argmax(curve <= loss)), max(first - 1, 0)]
                 steps[seed] = max(np.interp(loss, curve[around], self.steps[around]), 1)
         return steps
@@ -82,6 +84,7 @@ class Study:
         steps = first.steps_to(self.common_loss), second.steps_to(self.common_loss)
         seconds = steps[0] * first.seconds_per_step, steps[1] * second.seconds_per_step
         overlap = self.test_fraction / (1 - self.test_fraction)
+        # Accuracies move in steps of one test row, so seeds can agree exactly by chance.
         one_row = 1 / (self.test_fraction * len(self.dataset.target)) if self.dataset.classify else 0
         return Comparison(
             name,

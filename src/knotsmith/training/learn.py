@@ -1,4 +1,4 @@
-"""From typed columns to a run. The command comes here directly, which spares it a second of importing scikit-learn."""
+"""From typed columns to a run. The estimators and the command share this, so the command needs no scikit-learn."""
 
 from dataclasses import asdict
 

@@ -13,8 +13,14 @@ BASES = ("hermite", "catmull-rom", "bspline", "linear")
 STANDARD = ("tanh", "relu", "gelu", "silu", "sigmoid")
 STUDIED = ("tanh", "relu", "catmull-rom", "hermite", "bspline")
 MAX_PARAMETERS = 20_000_000
-# A learning rate, and a weight decay times the number of rows: the less data, the more the decay counts.
-_CANDIDATES = ((0.01, 30), (0.03, 30), (0.03, 100), (0.03, 300))
+# What is tried side by side. The weight decay is the second figure over the number of training rows, since the fewer
+# the rows, the more a model needs holding back.
+_CANDIDATES = (
+    (0.01, 30),  # a low learning rate, and a light decay
+    (0.03, 30),  # a high rate, and a light decay
+    (0.03, 100),  # a medium decay
+    (0.03, 300),  # a strong decay
+)
 
 
 class Rates(NamedTuple):
@@ -66,20 +72,22 @@ class Settings:
 
     def candidates(self, rows: int) -> list[Rates]:
         """What is tried side by side on this many training rows; the validation rows pick one."""
-        gentler = min(math.sqrt(32 / max(self.hidden)), 1)  # Adam moves every weight alike, so wide layers move more.
+        # Adam moves every weight by about the rate, so a wider layer's output moves further, and needs a lower one.
+        gentler = min(math.sqrt(32 / max(self.hidden)), 1)
         candidates = (
             Rates(
                 self.learning_rate or float(f"{rate * gentler:.2g}"),
-                float(f"{min(prior / rows, 1):.2g}") if self.weight_decay is None else self.weight_decay,
+                float(f"{min(decay / rows, 1):.2g}") if self.weight_decay is None else self.weight_decay,
             )
-            for rate, prior in _CANDIDATES
+            for rate, decay in _CANDIDATES
         )
         return list(dict.fromkeys(candidates))
 
     def plan(self, rows: int) -> tuple[int, int]:
         """The number of steps and the batch size for this many training rows."""
         batch_size = min(self.batch_size or (128 if rows < 50_000 else 512), rows)
-        return self.steps or min(max(1000 * math.ceil(rows / batch_size / 20), 3000), 20_000), batch_size
+        fifty_passes = 1000 * math.ceil(50 * rows / batch_size / 1000)  # rounded up to whole thousands
+        return self.steps or min(max(fifty_passes, 3000), 20_000), batch_size
 
     def count_parameters(self, inputs: int, outputs: int) -> int:
         widths = [inputs, *self.hidden, outputs]

@@ -15,7 +15,7 @@ from knotsmith.tables import frame_days, spelling_key
 MAX_CATEGORIES = 100
 MAX_CLASSES = 1000
 MAX_MAGNITUDE = 1e150  # of a column, so that its variance is finite
-_LARGEST = 1e30  # inputs become float32
+_LARGEST = 1e30  # Encoded inputs are clipped to this, so that they stay finite in float32.
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Feature:
         places = {label: place for place, label in enumerate(self.categories or ())}
         respelt = {spelling_key(label): place for label, place in places.items()}
         codes, labels = pd.factorize(column)
+        # pandas codes an empty cell as -1, which picks the -1 that is appended here.
         return np.array([*(places.get(x, respelt.get(spelling_key(x), -1)) for x in map(_label, labels)), -1])[codes]
 
     def unseen(self, column: pd.Series) -> NDArray[np.bool_]:
@@ -199,7 +200,7 @@ def probabilities(outputs: Floats) -> Floats:
 
 
 def _label(value: object) -> str:
-    """pandas holds 2 as 2.0 in a column that has a gap."""
+    """A category as text. pandas holds 2 as 2.0 in a column that has a gap, and both must give the same label."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

@@ -37,7 +37,10 @@ class LearningSet:
 
     @property
     def input_order(self) -> Ints:
-        """The inputs sorted by their content. Training in this order makes the order of the columns irrelevant."""
+        """The inputs, sorted by their means and first values.
+
+        Training takes them in this order, so that a seed gives the same model whatever the order of the columns.
+        """
         head = self.inputs[: min(self.training_rows, 64)]
         return np.lexsort((*head, self.encoding.input_mean.astype(np.float32)))
 

@@ -1,179 +1,99 @@
-"""Many small networks of one shape as a single batched model, with one optimiser over one flat vector.
+"""A stack of networks with its loss and its optimiser: every candidate of every seed, trained side by side."""
 
-A step of a small network costs mostly Python's overhead, so seeds and learning rates that train together are
-nearly free. Member `seed * candidates + candidate` starts from its seed's weights and sees its seed's batches.
-"""
-
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from knotsmith.core.errors import InputError
 from knotsmith.nn import Spline
 from knotsmith.training.data.learning_set import LearningSet
-from knotsmith.training.descent.modules import STANDARD_MODULES
+from knotsmith.training.descent.networks import StackedLayer, StackedNetworks
+from knotsmith.training.descent.optimizer import FlatAdamW, Group
 from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.settings import MAX_PARAMETERS, Rates, Settings
 
-_MOMENTUM, _MEMORY, _AVERAGING = 0.9, 0.99, 0.99
+_VALUES_AT_ONCE = 2**18  # in one layer while the loss is checked, so that they stay in the cache
 
 
 class Ensemble:
+    """Its methods take inputs `x` of (seeds, rows, inputs), and targets `y` of (seeds, rows): values, or classes."""
+
     def __init__(self, sets: Sequence[LearningSet], settings: Settings, candidates: Sequence[Rates]) -> None:
         self.sets, self.settings, self.candidates = sets, settings, candidates
         self.members = len(sets) * len(candidates)
-        # Seeds can differ in the categories that they saw; the narrower ones get inputs that are always zero.
-        inputs, outputs = (
-            max(data.inputs.shape[1] for data in sets),
-            sets[0].target.outputs,
-        )
-        if (count := settings.count_parameters(inputs, outputs)) > MAX_PARAMETERS:
+        inputs = max(data.inputs.shape[1] for data in sets)
+        if (count := settings.count_parameters(inputs, sets[0].target.outputs)) > MAX_PARAMETERS:
             raise InputError(
                 f"The network has {count:,} parameters; the limit is {MAX_PARAMETERS:,}. Make it narrower."
             )
-        self.layers: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor] | None]] = []
-        self.parameters: list[Tensor] = []
-        rates, decays = [], []
-        rate, decay = (
-            torch.tensor(values * len(sets), dtype=torch.float32) for values in zip(*candidates, strict=True)
-        )
-        starts = zip(*(_initial_weights(data, settings.hidden, inputs) for data in sets), strict=True)
-        for number, start in enumerate(starts):
-            both = torch.tensor(np.stack(start), dtype=torch.float32).repeat_interleave(len(candidates), dim=0)
-            weight, bias = (part.contiguous().requires_grad_() for part in (both[..., :-1], both[..., -1:]))
-            activation = self._activation(weight.shape[1]) if number < len(settings.hidden) else None
-            self.layers.append((weight, bias, activation))
-            self.parameters += [weight, bias]
-            rates += [rate, rate]
-            decays += [decay, 0 * decay]
-            if isinstance(activation, Spline):
-                self.parameters.append(activation.offset)
-                rates.append(rate * settings.knot_rate)
-                decays.append(decay)
-        self._sizes = [parameter.numel() for parameter in self.parameters]
-        self._rate, self._decay = (
-            torch.cat(
-                [value.repeat_interleave(size // self.members) for value, size in zip(values, self._sizes, strict=True)]
-            )
-            for values in (rates, decays)
-        )
-        self.flat = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.flat, self.parameters)  # Every parameter becomes a view of the vector.
-        self.average = self.flat.clone()
-        self._mean, self._square = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
-        self._update = torch.empty_like(self.flat)
-        self._offsets = [  # each spline layer's offsets, beside their part of the update
-            (parameter.detach(), part.view_as(parameter))
-            for parameter, part in zip(self.parameters, self._update.split(self._sizes), strict=True)
-            if parameter.ndim == 2
-        ]
-        self._smoother = _smoother(settings, float(rate.max()))
-        self.steps = 0
+        self.networks = StackedNetworks(sets, settings, len(candidates), inputs)
+        self.layers = [layer for layer in self.networks.layers if isinstance(layer, StackedLayer)]
+        rates, decays = torch.tensor(list(candidates) * len(sets), dtype=torch.float32).T
+        groups = []
+        for layer in self.layers:
+            groups += [Group(layer.weight, rates, decays), Group(layer.bias, rates, torch.zeros_like(decays))]
+            if isinstance(layer.activation, Spline):
+                knot_rates = rates * settings.knot_rate
+                smoother = _smoother(settings, float(knot_rates.max()))
+                groups.append(Group(layer.activation.offset, knot_rates, decays, smoother))
+        self.optimizer = FlatAdamW(groups)
+
+    @property
+    def steps(self) -> int:
+        return self.optimizer.steps
 
     def __call__(self, x: Tensor) -> Tensor:
-        """(seeds, candidates, outputs, rows) from (seeds, rows, inputs)."""
-        rows, values = x.shape[1], x.transpose(1, 2)
-        for weight, bias, activation in self.layers:
-            if len(values) < self.members:  # A seed's candidates share their input, and so one product.
-                weight, bias = weight.view(len(x), -1, weight.shape[2]), bias.view(len(x), -1, 1)
-            values = torch.baddbmm(bias, weight, values)
-            if activation is not None:
-                values = activation(values.view(1, -1, rows)).view(self.members, -1, rows)
-        return values.view(len(x), len(self.candidates), -1, rows)
+        """(seeds, candidates, outputs, rows)."""
+        return self.networks(x).view(len(x), len(self.candidates), -1, x.shape[1])
+
+    def row_losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """(seeds, candidates, 1, rows): the squared error, or for classes the cross-entropy."""
+        outputs, y = self(x), y[:, None, None]
+        if y.is_floating_point():
+            return torch.nn.functional.mse_loss(outputs, y.expand_as(outputs), reduction="none")
+        return -outputs.log_softmax(2).gather(2, y.expand(-1, len(self.candidates), 1, -1))
 
     def step(self, x: Tensor, y: Tensor, schedule: float) -> None:
-        """One step of AdamW on the squared error or, for integer `y` (seeds, rows), on the cross-entropy."""
-        outputs, y = self(x), y[:, None, None]
-        # Both losses have the gradient `prediction - target`, up to a constant that Adam divides out.
-        if y.is_floating_point():
-            residual = outputs.detach() - y
-        else:
-            residual = (
-                outputs.detach().softmax(2).scatter_(2, y.expand(-1, len(self.candidates), 1, -1), -1, reduce="add")
-            )
-        parts = torch.autograd.grad(outputs, self.parameters, residual)
-        # The constant keeps the moments of an idle knot from decaying into denormal numbers, which are slow.
-        gradient = torch.cat([part.reshape(-1) for part in parts]).add_(1e-15)
-        self.steps += 1
-        self._mean.lerp_(gradient, 1 - _MOMENTUM)
-        self._square.lerp_(gradient.square_(), 1 - _MEMORY)
-        unbias = (1 - _MEMORY**self.steps) ** 0.5 / (1 - _MOMENTUM**self.steps)
-        update = torch.mul(self.flat, self._decay, out=self._update)
-        for offsets, part in self._offsets:
-            part.addmm_(offsets, self._smoother)
-        update.addcdiv_(self._mean, self._square.sqrt().add_(1e-6), value=unbias)
-        self.flat.addcmul_(update, self._rate, value=-schedule)
-        self.average.lerp_(self.flat, max(1 - _AVERAGING, 10 / (self.steps + 9)))
+        # Members share no parameters, so the sum of their losses gives each one its own gradient.
+        self.optimizer.step(self.row_losses(x, y).sum(), schedule)
 
     @torch.no_grad()
     def losses(self, x: Tensor, y: Tensor) -> np.ndarray:
         """(seeds, candidates): the mean loss under the running average of the weights, which is what is kept."""
-        current = self.flat.clone()
-        self.flat.copy_(self.average)
+        rows = max(_VALUES_AT_ONCE // (self.members * max(self.settings.hidden)), 128)
         total = torch.zeros(len(x), len(self.candidates), dtype=torch.float64)
-        rows = max(2**18 // (self.members * max(self.settings.hidden)), 128)
-        for x_part, y_part in zip(x.split(rows, dim=1), y[:, None, None].split(rows, dim=3), strict=True):
-            outputs = self(x_part)
-            if y.is_floating_point():
-                total += (outputs - y_part).square_().sum((2, 3))
-            else:
-                total -= outputs.log_softmax(2).take_along_dim(y_part, dim=2).sum((2, 3))
-        self.flat.copy_(current)
+        with self.optimizer.averaged():
+            for x_part, y_part in zip(x.split(rows, dim=1), y.split(rows, dim=1), strict=True):
+                total += self.row_losses(x_part, y_part).sum((2, 3))
         return (total / x.shape[1]).nan_to_num(torch.inf, torch.inf).numpy()
 
     def snapshot(self, seed: int, candidate: int) -> list[np.ndarray]:
-        """A copy of one member's averaged parameters."""
-        member = seed * len(self.candidates) + candidate
-        return [part.view(self.members, -1)[member].numpy().copy() for part in self.average.split(self._sizes)]
+        """A copy of one member's averaged parameters, each flat: for each layer the weights, biases and any knots."""
+        member, parts = seed * len(self.candidates) + candidate, self.optimizer.average.split(self.optimizer.sizes)
+        return [part.view(self.members, -1)[member].numpy().copy() for part in parts]
 
     def network(self, seed: int, snapshot: list[np.ndarray]) -> Perceptron:
         parts, layers, knots = iter(snapshot), list[Layer](), np.empty(0)
-        for stacked, _, activation in self.layers:
-            weight, bias = next(parts).reshape(stacked.shape[1:]), next(parts)
-            if not layers:
+        for stacked in self.layers:
+            weight, bias, spline = next(parts).reshape(stacked.weight.shape[1:]), next(parts), stacked.activation
+            if not layers:  # Back to the table's order of inputs, without those that only other seeds have.
                 weight = weight[:, np.argsort(self.sets[seed].input_order)]
-            if isinstance(activation, Spline):
-                points = activation.initial[0].numpy() + next(parts).reshape(len(bias), -1)
-                pieces = np.stack([activation.grid.curve(row).pieces[1] for row in points])
+            if isinstance(spline, Spline):
+                points = spline.initial[0].numpy() + next(parts).reshape(len(bias), -1)
+                pieces = np.stack([spline.grid.curve(row).pieces[1] for row in points])
                 layers.append(Layer(weight, bias, points, pieces))
-                knots = activation.grid.positions
+                knots = spline.grid.positions
             else:
                 layers.append(Layer(weight, bias))
         return Perceptron(layers, self.settings.activation, knots)
 
-    def _activation(self, width: int) -> nn.Module:
-        settings = self.settings
-        if not settings.is_spline:
-            return STANDARD_MODULES[settings.activation]()
-        return Spline(
-            self.members * width,
-            basis=settings.activation,
-            init=settings.init,
-            knots=settings.knots,
-            domain=settings.domain,
-            dtype=torch.float32,
-        )
 
-
-def _smoother(settings: Settings, rate: float) -> Tensor:
-    """Weight decay on the offsets' second differences. Adam alone leaves knots that few rows reach ragged."""
-    bends = torch.eye(settings.knots, dtype=torch.float32).diff(n=2, dim=0) / 4  # A zigzag decays at the full strength.
-    stable = 1 / max(rate * settings.knot_rate, 1e-9)
-    return min(settings.smoothing, stable) * bends.T @ bends
-
-
-def _initial_weights(data: LearningSet, hidden: Sequence[int], padded: int) -> list[np.ndarray]:
-    """Each layer's weights, with its biases as a last column, uniform within one over the root of the fan-in."""
-    generator = np.random.default_rng([data.seed, 2])
-    inputs = data.inputs.shape[1]
-    layers = [
-        generator.uniform(-1, 1, (after, before + 1)) / before**0.5
-        for before, after in pairwise([inputs, *hidden, data.target.outputs])
-    ]
-    # An input that is zero in every training row gets no gradient, so its weights must not start as noise.
-    layers[0][:, :-1] *= np.take(data.inputs[: data.training_rows].any(axis=0), data.input_order)
-    layers[0] = np.insert(layers[0], [inputs] * (padded - inputs), 0, axis=1)
-    return layers
+def _smoother(settings: Settings, knot_rate: float) -> Tensor:
+    """Weight decay on the second differences of each curve's change. Adam leaves knots that few rows reach ragged."""
+    # Divided by 4, a zigzag, which is the roughest shape, decays at exactly the strength that was asked for.
+    bends = torch.eye(settings.knots, dtype=torch.float32).diff(n=2, dim=0) / 4
+    # A step that removed more than the whole zigzag would make it grow.
+    strength = min(settings.smoothing, 1 / max(knot_rate, 1e-9))
+    return strength * bends.T @ bends

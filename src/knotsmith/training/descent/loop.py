@@ -18,8 +18,9 @@ from knotsmith.training.network import Perceptron
 from knotsmith.training.settings import Settings
 
 _MONITORED_ROWS = 4096  # the training loss is measured on this many training rows
-_PATIENCE = 0.4  # of the steps, without a better validation loss
-_COOLING = 0.3  # of the steps, over which the learning rate falls to zero
+_PATIENCE = 0.4  # Training stops once this share of the steps has passed without a better validation loss.
+_COOLING = 0.3  # The learning rate falls to zero over this last share of the steps.
+_SMALL = 2**18  # values in a layer's batch, or parameters in all, up to which more threads do not help
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,11 @@ class _Best:
     snapshot: list[np.ndarray]
 
     def loss_to_beat(self, step: int, rows: int) -> float:
-        """Long after the best, one of many overfitted models gets lucky. It must win by the loss's sampling error."""
+        """The validation loss that a model at this step must go below to become the best.
+
+        Long after the best model, the later ones are mostly overfitted, and among so many one will be lucky. So a
+        late model must win by the sampling error of a squared loss on this many validation rows.
+        """
         return self.loss * max(1 - (2 / rows) ** 0.5, 0.5) if step > 5 * self.step + 100 else self.loss
 
 
@@ -89,6 +94,7 @@ def train(sets: Sequence[LearningSet], settings: Settings, *, to_the_end: bool =
     except KeyboardInterrupt:
         ending = "interrupted"
     checked, training, validation = map(np.array, zip(*history, strict=True))
+    # Each seed needs a candidate whose training loss has, at some check, stayed within 100 times its starting value.
     if len(checked) > 1 and not (training[1:].min(axis=(0, 2)) < 100 * training[0].min(axis=1) + 1).all():
         raise InputError("Training diverged from the start. Lower the learning rate, or choose a tamer init or domain.")
     return [
@@ -106,12 +112,13 @@ def train(sets: Sequence[LearningSet], settings: Settings, *, to_the_end: bool =
 
 
 def seconds_per_step(data: LearningSet, arms: Sequence[Settings]) -> list[float]:
-    """The time of a step of one network alone: the lower quartile, since other programs only ever add to it."""
+    """For each arm, the time of a step of one network alone: the lower quartile, since other programs add to it."""
     rows = data.training_rows
     steps, batch_size = arms[0].plan(rows)
     batches = _batches([data], *_stack([data]), batch_size)
     networks = [Ensemble([data], arm, arm.candidates(rows)[:1]) for arm in arms]
-    times = np.empty((min(max(steps // 100, 3), 30), len(arms), 10))  # The arms take turns of ten steps.
+    # The arms take turns of ten steps, so that a change in the machine's load reaches all of them alike.
+    times = np.empty((min(max(steps // 100, 3), 30), len(arms), 10))
     with _stepping(networks[-1], batch_size):
         for turn, arm, step in np.ndindex(times.shape):
             start = time.perf_counter()
@@ -124,7 +131,7 @@ def seconds_per_step(data: LearningSet, arms: Sequence[Settings]) -> list[float]
 def _stepping(ensemble: Ensemble, batch_size: int) -> Iterator[None]:
     """Small steps run on one thread: more gain little, change the rounding, and spin when the cores are busy."""
     threads = torch.get_num_threads()
-    if ensemble.members * max(ensemble.settings.hidden) * batch_size <= 2**18 and len(ensemble.flat) <= 2**18:
+    if max(ensemble.members * max(ensemble.settings.hidden) * batch_size, len(ensemble.optimizer.values)) <= _SMALL:
         torch.set_num_threads(1)
     try:
         with torch.enable_grad():
@@ -134,14 +141,14 @@ def _stepping(ensemble: Ensemble, batch_size: int) -> Iterator[None]:
 
 
 def _check_steps(steps: int) -> set[int]:
-    """Close together at first, where a small table is already learned, then evenly spaced."""
+    """When to check the losses: at even gaps, and more often at first, since a small table is soon learned."""
     gap = min(max(steps // 40, 1), 1000)
     early = {round(4 * 1.2**n) for n in range(40)}
     return {step for step in early if step < 5 * gap} | {*range(5 * gap, steps, gap), steps}
 
 
 def _stack(sets: Sequence[LearningSet]) -> tuple[Tensor, Tensor]:
-    """(seeds, rows, inputs) and (seeds, rows)."""
+    """The inputs, (seeds, rows, inputs), with zeros for those that a seed lacks; and the targets, (seeds, rows)."""
     rows, width = len(sets[0].inputs), max(data.inputs.shape[1] for data in sets)
     x = np.zeros((len(sets), rows, width), dtype=np.float32)
     for block, data in zip(x, sets, strict=True):
@@ -151,12 +158,14 @@ def _stack(sets: Sequence[LearningSet]) -> tuple[Tensor, Tensor]:
 
 
 def _batches(sets: Sequence[LearningSet], x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Epoch after epoch, each seed in its own order, gathered a few dozen batches at a time."""
+    """Endless batches of the training rows, shuffled anew for each pass and each seed."""
     generators = [np.random.default_rng([data.seed, 3]) for data in sets]
     rows, (seeds, stride, inputs) = sets[0].training_rows, x.shape
     while True:
+        # Row numbers in `x` with its seeds laid end to end. Rows that do not fill a batch sit this pass out.
         order = np.stack([g.permutation(rows)[: rows - rows % size] + n * stride for n, g in enumerate(generators)])
         index = torch.from_numpy(order).view(seeds, -1, size).transpose(0, 1)
+        # Gathering many batches in one call is quicker than gathering each.
         for part in index.split(max(2**18 // (seeds * size * inputs), 1)):
             x_part = x.view(-1, inputs).index_select(0, part.flatten()).view(*part.shape, inputs)
             yield from zip(x_part, y.take(part), strict=True)
