@@ -85,6 +85,7 @@ def test_an_8_bit_unit_is_faithful_on_every_pattern(target, form):
         ("relu", "bf16", "bf16", "binades that follow x", 35),
         ("tanh", "fp16", "fp16", "constant binades", 400),
         ("silu", "e4m3", "bf16", None, 400),
+        ("gelu", "bf16", "e4m3", None, 250),
         ("x", "bf16", "e4m3", None, 120),
         ("x", "e5m2", "fp16", "binades that follow x", 15),
         ("sigmoid", "bf16", "u8.8", "constant binades", 200),

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from knotsmith import functions
 from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
 from knotsmith.core.target import Target
 from knotsmith.functions import Domain
@@ -30,6 +31,10 @@ def finite(domain: Domain, input: Format) -> Domain:
     """An infinite end, which JSON cannot hold, becomes the end of the format's range."""
     ends = input.extremes if input.floating else input.decode([input.min_code, input.max_code + 1])
     low, high = np.where(np.isinf(domain), ends, domain).tolist()
+    if low > high:
+        raise InfeasibleError(
+            f"No code of {input} lies in the domain {domain}; they run from {ends[0]:g} to {ends[1]:g}."
+        )
     return low, high
 
 

@@ -73,7 +73,7 @@ class Antilog:
         if self.underflow == "core":
             return graph.concatenate(exponent, mantissa, size)
         # A table is smaller than the comparisons and the subtraction that it stands for.
-        width = self.layout.exponent_bits + 1 + (1 << self.layout.exponent_bits < _DEEPEST)
+        width = ((1 << self.layout.exponent_bits) + _DEEPEST - 1).bit_length()
         values = np.arange(1 << width)
         values = np.where(values < 1 << self.layout.exponent_bits, values, values - (1 << width))
         address = graph.bits(exponent, 0, width)

@@ -134,13 +134,16 @@ class Sizes:
         )
         addend: Addend = "input" if follows_input else "nothing"
         # Where many more binades are active than an activation has, the function may well scale with x.
-        if self.binades.form.floating and self.active.mean() > 0.4:
+        if self.binades.form.floating and (self.active.mean() > 0.4 or self.active.sum() > 48):
             yield Plan("exponent")
         has_tail = (self.steepness[self.active] >= _STEEPNESSES[-1]).any()
         if has_tail:
             underflow: Underflow = "flush" if self.flushes else "shifter"
-            yield Plan(addend, _STEEPNESSES[0], split=True, underflow=underflow)
-            yield Plan(addend, _STEEPNESSES[0] if follows_input else 0, underflow=underflow)
+            plan = Plan(addend, _STEEPNESSES[0], underflow=underflow)
+            if np.mean((self.low == self.high)[self.active]) > 0.8:
+                plan = plan._replace(antilog=(2, 0.5))  # Correct rounding needs an antilog that skips no mantissa.
+            yield plan._replace(split=True)
+            yield plan if follows_input else plan._replace(steep=0)
         yield Plan(addend)
 
     def variations(self, plan: Plan) -> Iterator[list[dict[str, object]]]:
@@ -148,7 +151,7 @@ class Sizes:
         if plan.addend != "exponent" and self.input_shift is not None:
             yield [{"addend": addend} for addend in ("nothing", "input", "input where it helps")]
         if plan.steep < math.inf:
-            yield [{"steep": steep} for steep in (*_STEEPNESSES, 6.0)]
+            yield [{"steep": steep} for steep in _STEEPNESSES]
             yield [{"underflow": "core"}]
-            yield [{"antilog": antilog} for antilog in ((1, 0.6), (1, 0.8), (2, 0.6), (2, 0.9))]
+            yield [{"antilog": antilog} for antilog in ((1, 0.8), (2, 0.9), (3, 0.6))]
         yield [{"steered": True}]

@@ -23,14 +23,14 @@ def pack(binades: Binades, low: Ints, high: Ints, members: Bools, guests: Bools)
     loose = _Rows(1 << binades.bits, low, high)
     places = [loose.place(binade) for binade in numbers.tolist()]
     fewest = max(places).bit_length()
-    # One more bit of rows, mostly free, costs less than a table that numbers them.
+    # One more bit of rows costs less than a table that numbers them, as long as the extra rows are mostly free.
     for bits in range(fewest, min(fewest + 1, binades.bits) + 1):
         for signed in (False, True):
             if not 0 <= bits - signed < binades.bits:
                 continue
             exponent_bits, rows = bits - signed, _Rows(1 << bits, low, high)
             wired = (numbers >> (binades.bits - 1)) * signed << exponent_bits | numbers % (1 << exponent_bits)
-            if all(map(rows.add, numbers.tolist(), wired.tolist())):
+            if all(map(rows.add, numbers.tolist(), wired.tolist())) and len(rows.used) <= 1.5 * len(loose.used) + 2:
                 row = graph.bits(binades.exponent, 0, exponent_bits)
                 row = graph.concatenate(binades.sign, row, exponent_bits) if signed else row
                 return rows.packed(_with_guests(binades, rows, row, members, guests))
