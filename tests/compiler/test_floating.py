@@ -111,6 +111,13 @@ def test_the_reductions_come_from_values_and_not_from_a_name():
     assert {"constant binades", "exponential tails"} <= {*design.candidates[0].reductions}
 
 
+def test_a_formula_that_overflows_inside_is_still_right():
+    design = compiled("exp(x) / (1 + exp(x))", "e5m2", "e5m2")
+    assert design([-np.inf, -57344, 0, 1024, np.inf]).tolist() == [0, 0, 0.5, 1, 1]
+    assert not compiled("log(1 + exp(x))", "e5m2", "e5m2").evaluate(np.arange(0xD0, 0xFD)).any()  # +0, not -0
+    assert compiled("x * (exp(1/x) - 1)", "e5m2", "e5m2")(np.inf) == 1
+
+
 def test_tails_are_exact():
     _, y, exact, _ = run(compiled("sigmoid", "bf16", "bf16"))
     assert not y[exact < 2.0**-133 / 8].any()

@@ -12,6 +12,7 @@ from knotsmith.accuracy.reference import Reference, Slack
 from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.errors import InfeasibleError
+from knotsmith.core.floating import FloatLayout
 from knotsmith.core.format import Format
 from knotsmith.core.target import Target
 
@@ -35,46 +36,27 @@ class PatternReference:
     def of(
         cls, target: Target, input: Format, output: Format, domain: Domain | None, *, flush: bool
     ) -> "PatternReference":
-        target = WithLimits(target)
-        codes = input.layout.ascending() if input.floating else input.codes()
-        nans, x = np.setdiff1d(input.codes(), codes), input.decode(codes)
-        if domain:
-            # A domain that reaches the largest number takes in the infinity beyond it.
-            ends = np.clip(x, *input.extremes)
-            codes = codes[(domain[0] <= ends) & (ends <= domain[1])]
-            if not len(codes):
-                raise InfeasibleError(f"No code of {input} lies in the domain {domain}. Widen it.")
-        read = codes
-        if flush and input.floating:
-            is_subnormal = codes % input.layout.sign_bit < 1 << input.layout.mantissa_bits
-            read = np.where(is_subnormal, codes & input.layout.sign_bit, codes)
+        target, codes = WithLimits(target), _in_domain(input, domain)
+        read = _flushed(codes, input) if flush and input.floating else codes
         x = input.decode(read)
         values = target(x)
         if output.floating:
-            ranks = InRanks(target, output.layout)
-            numbers = Reference.of(ranks, input, Format(output.bits), None, read, allow_undefined=True)
-            top = output.layout.top_rank
-            numbers = replace(numbers, values=np.clip(numbers.values, -top, top))
-            defined = numbers.cared
-            beyond = np.abs(values) > output.layout.largest + output.layout.step(output.layout.largest)
-            beyond &= np.abs(numbers.values) == top
+            numbers, defined = _ranks(target, input, output.layout, read, values)
+            beyond = np.abs(values[defined]) > output.layout.largest + output.step(output.layout.largest)
+            beyond &= np.abs(numbers.values) == output.layout.top_rank
         else:
-            # There is no NaN to give, so only an infinity at which the target has no limit goes unrefused.
+            # With no NaN to give, undefined inputs are refused, except an infinity at which the target has no limit.
             defined = ~(np.isinf(x) & np.isnan(values))
             numbers = Reference.of(target, input, output, None, read[defined])
             beyond = np.abs(numbers.values - numbers.clipped()) > 1
-            beyond &= np.isfinite(x[defined])
-        if not defined.any():
-            raise InfeasibleError(f"{target.name} is undefined on every code of {input}. Check the function.")
-        if output.floating:
-            beyond &= np.isfinite(x)
-            numbers = replace(
-                numbers, values=numbers.values[defined], doubt=numbers.doubt[defined], codes=read[defined]
-            )
-        is_negative = _signs(numbers.values, values[defined], x[defined])
-        nans = np.concatenate([nans, codes[~defined]])
         return cls(
-            numbers, codes[defined], is_negative, nans, output, int(beyond.sum()), flush and bool(output.floating)
+            numbers=numbers,
+            codes=codes[defined],
+            is_negative=_signs(numbers, values[defined], x[defined]),
+            nans=np.concatenate([input.codes()[np.isnan(input.decode(input.codes()))], codes[~defined]]),
+            output=output,
+            saturated=int(np.count_nonzero(beyond & np.isfinite(x[defined]))),
+            flushes=flush and bool(output.floating),
         )
 
     @property
@@ -153,10 +135,42 @@ class PatternReference:
         )
 
 
-def _signs(ranks: Floats, values: Floats, x: Floats) -> Bools:
+def _in_domain(input: Format, domain: Domain | None) -> Ints:
+    """By ascending value. A domain that reaches the largest number takes in the infinity beyond it."""
+    codes = input.layout.ascending() if input.floating else input.codes()
+    x, (low, high) = np.clip(input.decode(codes), *input.extremes), domain or (-np.inf, np.inf)
+    codes = codes[(low <= x) & (x <= high)]
+    if not len(codes):
+        raise InfeasibleError(f"No code of {input} lies in the domain {domain}. Widen it.")
+    return codes
+
+
+def _flushed(codes: Ints, form: Format) -> Ints:
+    is_subnormal = codes % form.layout.sign_bit < 1 << form.layout.mantissa_bits
+    return np.where(is_subnormal, codes & form.layout.sign_bit, codes)
+
+
+def _ranks(target: Target, input: Format, layout: FloatLayout, codes: Ints, values: Floats) -> tuple[Reference, Bools]:
+    """The signed ranks at the codes where the target is defined, and which those are. `values` are its floats."""
+    ranks = Reference.of(InRanks(target, layout), input, Format(layout.bits), None, codes, allow_undefined=True)
+    defined = ranks.cared
+    if not defined.any():
+        raise InfeasibleError(f"{target.name} is undefined on every code of {input}. Check the function.")
+    # Where floats give a number that balls cannot confirm, NaN would be a guess.
+    if len(unknown := np.flatnonzero(~defined & ~np.isnan(values))):
+        raise InfeasibleError(
+            f"{target.name} cannot be evaluated reliably at x = {ranks.x_at(unknown[0]):g} and {len(unknown) - 1:,} "
+            f"other inputs of {input}. Write it so that no part overflows, or leave those out with a domain."
+        )
+    clipped = np.clip(ranks.values[defined], -layout.top_rank, layout.top_rank)
+    return replace(ranks, values=clipped, doubt=ranks.doubt[defined], codes=codes[defined]), defined
+
+
+def _signs(numbers: Reference, values: Floats, x: Floats) -> Bools:
     """A zero result has the sign that floats give it. At an input of zero, it follows the inputs on that side."""
-    is_negative = np.where(ranks == 0, np.signbit(values), ranks < 0)
-    for index in np.flatnonzero((x == 0) & (ranks == 0)):
+    is_zero = np.abs(numbers.values) <= numbers.doubt
+    is_negative = np.where(is_zero, np.signbit(values) & ~np.isnan(values), numbers.values < 0)
+    for index in np.flatnonzero((x == 0) & is_zero):
         side = np.flatnonzero(x < 0)[-1:] if np.signbit(x[index]) else np.flatnonzero(x > 0)[:1]
         is_negative[index] = is_negative[side[0]] if len(side) else is_negative[index]
     return is_negative

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from flint import arb
 
 _FAR = np.array([1e60, 1e75, 1e90])  # beyond every format, and small enough to cube
+_FAR_PRECISION = 2048  # bits
 _OVERFLOWN = 1e40
 _RANK_ROUNDING = 2.0**-36  # of a float64 that holds a 16-bit rank
 
@@ -36,12 +37,25 @@ class WithLimits(_Wrapped):
         values = np.array(self.target(x))
         # Floats give NaN for infinity times zero, as in GELU, where values at very large inputs still show the limit.
         for index in np.flatnonzero(np.isinf(x) & np.isnan(values)):
-            far = self.target(np.sign(x[index]) * _FAR)
+            far = np.array([self._far_value(place) for place in np.sign(x[index]) * _FAR])
             if np.allclose(far, far[-1], rtol=1e-9, atol=1e-50):
                 values[index] = far[-1]
             elif (np.sign(far[-1]) * far > _OVERFLOWN).all():
                 values[index] = np.sign(far[-1]) * np.inf
         return values
+
+    def _far_value(self, x: float) -> float:
+        """By a ball where that is sharp, since floats may overflow or cancel this far out."""
+        from flint import arb, ctx
+
+        with ctx.workprec(_FAR_PRECISION):
+            ball = self.target.ball(arb(x))
+            if ball is not None and ball.is_finite() and ball.rad() < 1e-60 * (1 + abs(ball)):
+                return float(ball.mid()) if abs(ball.mid()) > 1e-100 else np.copysign(0, self._float(x))
+        return self._float(x)
+
+    def _float(self, x: float) -> float:
+        return float(self.target(np.array([x]))[0])
 
     def rounding_error(self, x: Floats) -> Floats:
         return np.where(np.isinf(x), 0, self.target.rounding_error(x))
