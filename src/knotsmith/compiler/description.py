@@ -11,6 +11,7 @@ from knotsmith import report
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
+from knotsmith.compiler import sized_rom
 from knotsmith.compiler.request import Request
 from knotsmith.core.bound import figure_beside
 from knotsmith.core.command import for_comment
@@ -121,14 +122,8 @@ class Description:
 
     def caveats(self) -> Iterator[str]:
         errors, request = self.errors, self.request
-        if errors.between_ulp is not None and request.domain:
-            origin = float(self.input.decode(0))
-            shifted = f"(x {'-' if origin > 0 else '+'} {abs(origin):.9g})" if origin else "x"
-            yield (
-                f"The address is floor({shifted} / {self.input.scale:.9g}). "
-                f"The worst error is {errors.max_error_ulp * self.output.scale:.3g} on the addresses and "
-                f"{errors.between_ulp * self.output.scale:.3g} between them (sampled)."
-            )
+        if errors.between_ulp is not None:
+            yield sized_rom.caveat(request, errors)
         elif self._has_dont_cares and request.domain:
             yield (
                 f"The {(1 << self.input.bits) - errors.checked:,} codes outside [{request.domain[0]:g}, "

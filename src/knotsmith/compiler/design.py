@@ -13,7 +13,7 @@ from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.timing import delay
-from knotsmith.compiler import description
+from knotsmith.compiler import description, sized_rom
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
@@ -83,9 +83,8 @@ class Design(description.Description, HardwareDesign):
     def __call__(self, x: ArrayLike) -> Floats:
         """Real values in and out. Inputs saturate, and round to the nearest code, or fall in their cell of a ROM."""
         real = np.asarray(x, dtype=np.float64)
-        if self.request.words:
-            real = self.input.decode(np.floor(real / self.input.scale + self.input.zero_point + 1e-9))
-        return self.output.decode(self.evaluate(self.input.encode(real)))
+        codes = sized_rom.addresses(real, self.input) if self.request.words else self.input.encode(real)
+        return self.output.decode(self.evaluate(codes))
 
     def files(self) -> dict[str, str]:
         """What `write` writes beside the report, memory files included."""

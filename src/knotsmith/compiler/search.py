@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,19 +37,24 @@ _PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' wor
 _SPEED_PREMIUM = 4  # times the least area that speed may cost
 
 
+class Round(NamedTuple):
+    survivors: int  # the walks that take part
+    trials: int  # that each gets
+
+
 @dataclass(frozen=True)
 class Effort:
     """All counts, never times, so that the result does not depend on the machine."""
 
-    rounds: tuple[tuple[int, int], ...]  # for each: the walks that go on, and the trials that each gets
+    rounds: tuple[Round, ...]
     finalists: int  # trials to finish from each walk of the last round
     polish: float  # scales the annealing of tables
 
 
 EFFORTS = {
-    "quick": Effort(((99, 12), (2, 100)), 1, 0.15),
-    "normal": Effort(((99, 50), (6, 200), (3, 900)), 4, 1.0),
-    "high": Effort(((99, 100), (10, 400), (5, 3000)), 8, 3.0),
+    "quick": Effort((Round(99, 12), Round(2, 100)), finalists=1, polish=0.15),
+    "normal": Effort((Round(99, 50), Round(6, 200), Round(3, 900)), finalists=4, polish=1.0),
+    "high": Effort((Round(99, 100), Round(10, 400), Round(5, 3000)), finalists=8, polish=3.0),
 }
 
 
@@ -82,7 +88,7 @@ class _Contender:
     name: str
     walk: Exploration
     overhead: float  # of the reductions
-    slowdown: float
+    slowdown: float  # what the reductions' delay does to the score, where speed is the goal
 
     @property
     def cost(self) -> float:
@@ -100,9 +106,9 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
 
 
 def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
-    # Wide inputs make every trial dearer and every array larger.
+    # Wide inputs make every trial dearer and every array larger, so they get this many times fewer trials.
     thrift = 1 + max(job.input.bits - 16, 0) / 2
-    (_, opening), *later = job.effort.rounds
+    opening, *later = job.effort.rounds
     contenders: list[_Contender] = []
     # A fold halves the tables, which always pays in logic once they are large; in time it is never free.
     always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
@@ -112,11 +118,12 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
         overhead = job.device.cost(Parts(float, choice=reduction.overhead, operation=7 * len(reduction.steps)))
         for name in _worth_trying(job, reduction):
             walk = (ARCHITECTURES | PLAIN)[name](reduction.corridor, job.device, job.effort.polish)
-            walk.advance(opening)
+            walk.advance(opening.trials)
             contenders.append(
                 _Contender(reduction, name, walk, overhead, 1.5 ** (len(reduction.steps) * job.device.wants_speed))
             )
-        contenders = _best(contenders, later[0][0] if thrift < 3 else 3, per_architecture=thrift < 3)
+        # Losers go at once, since each walk holds a corridor in memory.
+        contenders = _best(contenders, later[0].survivors if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
     leaders = contenders
     for survivors, trials in later:

@@ -56,6 +56,22 @@ def address_format(words: object, domain: tuple[float, float] | None) -> Format:
     return Format(bits, False, step, -low / step)
 
 
+def addresses(x: Floats, input: Format) -> Ints:
+    """The cell that each real input falls in. One that rounding leaves a hair under an edge counts as on it."""
+    return input.encode(input.decode(np.floor(x / input.scale + input.zero_point + 1e-9)))
+
+
+def caveat(request: Request, errors: CodeErrors) -> str:
+    assert errors.between_ulp is not None
+    origin, step = float(request.input.decode(0)), request.output.scale
+    shifted = f"(x {'-' if origin > 0 else '+'} {abs(origin):.9g})" if origin else "x"
+    return (
+        f"The address is floor({shifted} / {request.input.scale:.9g}). The worst error is "
+        f"{errors.max_error_ulp * step:.3g} on the addresses and "
+        f"{errors.between_ulp * step:.3g} between them (sampled)."
+    )
+
+
 def _cell_values(target: Target, input: Format, output: Format, words: int) -> tuple[Floats, Floats]:
     """Real inputs across each cell, and the clipped target there in output codes; both (words, points)."""
     x = input.decode(input.codes()[:words, None] + np.linspace(0, 1 - 2.0**-30, _POINTS))
