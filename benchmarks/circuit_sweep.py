@@ -1,6 +1,6 @@
 """LUT4s over the catalogue at every width, to show any bump: a width that costs more than the next one up.
 
-    python benchmarks/circuit_sweep.py [--yosys] [--bits 6 18] [names ...]
+    python benchmarks/circuit_sweep.py [--yosys] [--no-exact-tails] [--bits 6 18] [names ...]
 
 The input spans [-8, 8), or (0, 8) where the function needs it; the output has as many bits, and just holds the values.
 """
@@ -28,11 +28,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(CATALOGUE))
     parser.add_argument("--bits", nargs=2, type=int, default=(6, 18))
     parser.add_argument("--yosys", action="store_true", help="count with Yosys instead of the cost model")
+    parser.add_argument("--no-exact-tails", dest="exact_tails", action="store_false")
     options = parser.parse_args()
     widths = range(options.bits[0], options.bits[1] + 1)
     print("| function |", " | ".join(map(str, widths)), "|\n|---|" + "--:|" * len(widths))
     for name in options.names:
-        designs = (ks.compile(name, *formats(name, bits)) for bits in widths)
+        designs = (ks.compile(name, *formats(name, bits), exact_tails=options.exact_tails) for bits in widths)
         counts = [
             design.synthesize(families="ice40", timing=False).lut4
             if options.yosys
