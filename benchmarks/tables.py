@@ -1,4 +1,4 @@
-"""Seconds and peak memory to read every column of generated tables, each in a new process.
+"""CPU seconds and peak memory to read every column of generated tables: the better of two new processes.
 
     python benchmarks/tables.py [--against CHECKOUT]
 
@@ -48,7 +48,8 @@ def write(path, rows, numbers, labels, options):
 
 def read(path, checkout):
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
-    return subprocess.check_output([sys.executable, "-c", READ, path], env=environment, text=True)
+    runs = [subprocess.check_output([sys.executable, "-c", READ, path], env=environment, text=True) for _ in range(2)]
+    return min(runs, key=lambda text: float(text.split()[0]))
 
 
 if __name__ == "__main__":

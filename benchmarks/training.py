@@ -1,4 +1,4 @@
-"""The figures of docs/training.md.
+"""The figures for training in docs/benchmarks.md.
 
 peers FILE      test NRMSE beside scikit-learn's regressors, on the same splits; the last column is the target
 commands FILE   seconds and peak memory of train and predict

@@ -105,6 +105,19 @@ def test_names_with_spaces_stand_over_their_columns(saved, gap):
     assert contents(table) == dict(zip(names, [[1.4, 10], [1.69, 1.42], [-13.1, -28.7]], strict=True))
 
 
+@pytest.mark.parametrize(
+    "text", ["# x y\n1\t2\n3\t4", "x y\n1\t2\n3\t4", "# x y\n1,2\n3,4", "x    y\n(K)  (V)\n---  ---\n1    2\n3    4"]
+)
+def test_names_typed_by_hand_are_found(saved, text):
+    assert contents(read_table(saved(text))) == {"x": [1, 3], "y": [2, 4]}
+
+
+@pytest.mark.parametrize("text", ["1\t2\t\t3\n4\t5\t6\n7\t8\t9", "1,2\n3,4,5\n6,7\n8,9", "x,y\n1,5,2,5\n2,5,3,5"])
+def test_a_stray_separator_is_refused_since_the_cells_after_it_would_shift(saved, text):
+    with pytest.raises(InputError, match="more cells"):
+        read_table(saved(text))
+
+
 def test_names_that_cannot_be_matched_to_spaced_columns_are_refused(saved):
     with pytest.raises(InputError, match="4 names stand over 3 columns"):
         read_samples(saved("Air Temp Volts Slope\n1 2 3\n4 5 6\n"), ["Temp", "Volts"])

@@ -121,8 +121,18 @@ def find_layout(rows: list[Row], request: Request, *, spaced: bool = False, head
         width = len(header) if header else shape.width
     else:
         width = max(len(header or ()), *(len(rows[n]) for n in body))
+    # Without names, a row with more numbers than the others has a stray separator, and its cells have moved.
+    if header is None and (long := [n for n in body if any(map(is_number, rows[n][shape.width :]))]):
+        raise too_many_cells(source, long[0] + 1)
     names = ColumnNames(source, header, width, numbered=request.numbered)
     return Layout(header, names, body[0], width, shape, notes)
+
+
+def too_many_cells(source: str, row: int) -> InputError:
+    return InputError(
+        f"{source}, row {row}: more cells than the table has columns. Look for a decimal comma, or a separator "
+        "inside a cell, and put that cell in quotes; or name the true separator with --separator."
+    )
 
 
 def _shape(sample: list[Row], spaced: bool) -> Shape:
@@ -224,6 +234,7 @@ class _Top:
         """The wordier of the two rows just above the data: the other may hold units or the names of groups."""
         first = self.first_data_row()
         above = [n for n in self.content if n < first and self.shape.words(self.rows[n])]
+        above = [n for n in above if not all(map(_RULE.fullmatch, self.rows[n]))]
         last_two = [n for n in above[-2:] if n >= above[-1] - 1]
         # Above a blank row stands a title more often than a header, so there each column must have its name.
         full = [n for n in last_two if self._runs_into_data(n) or self._names_every_column(n)]
@@ -263,7 +274,8 @@ class _Top:
     def _is_full(self, n: int) -> bool:
         if self.shape.spaced:
             return len(self.rows[n]) == self.shape.width
-        return 2 * sum(map(bool, self.rows[n])) > self.shape.filled
+        filled = sum(map(bool, self.rows[n]))
+        return filled >= min(2, self.shape.filled) and 2 * filled >= self.shape.filled
 
     def _names_every_column(self, n: int) -> bool:
         return len(self.rows[n]) == self.shape.width and sum(map(bool, self.rows[n])) >= self.shape.filled

@@ -11,9 +11,9 @@ from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.tables.column import Column, Origin
 from knotsmith.tables.formats.text import read_text
 from knotsmith.tables.formats.workbook import read_workbook
-from knotsmith.tables.layout import Request
+from knotsmith.tables.layout import Request, too_many_cells
 from knotsmith.tables.table import DataTable
-from knotsmith.tables.trimming import Body, too_many_cells, trimmed
+from knotsmith.tables.trimming import Body, trimmed
 
 MAX_BYTES = 4 * 2**30
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from knotsmith.core.arrays import Ints
-from knotsmith.core.errors import InputError
 from knotsmith.tables.cells import cell_text, quantity, tidy
 from knotsmith.tables.layout import Layout, Row, is_word
 
@@ -58,13 +57,6 @@ def categories(cells: np.ndarray) -> pd.Categorical:
     """In order of appearance, since sorting a million different texts would take longer than reading them."""
     codes, distinct = pd.factorize(cells)
     return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object), validate=False)
-
-
-def too_many_cells(source: str, row: int) -> InputError:
-    return InputError(
-        f"{source}, row {row}: more cells than the table has columns. Look for a decimal comma, or a separator "
-        "inside a cell, and put that cell in quotes; or name the true separator with --separator."
-    )
 
 
 def trimmed(body: Body, *, every_row: bool) -> Body:

@@ -33,9 +33,12 @@ def split_rows(lines: list[str], separator: str, quote: str = '"') -> tuple[list
             starts.append(reader.line_num)
     except csv.Error:
         pass  # An endless cell: the rows so far decide, and the full parse names the fault.
-    if separator == BLANKS and (typical := typical_rows(rows)):
+    if typical := typical_rows(rows):
         width = Counter(len(rows[n]) for n in typical).most_common(1)[0][0]
-        rows = [_as_names(lines[start], row, width) for row, start in zip(rows, starts, strict=False)]
+        if separator == BLANKS:
+            rows = [_as_names(lines[start], row, width) for row, start in zip(rows, starts, strict=False)]
+        else:
+            _split_typed_names(rows, width, separator)
     return rows, starts
 
 
@@ -156,3 +159,15 @@ def _as_names(line: str, words: list[str], width: int) -> list[str]:
         if len(names) == width and not any(map(is_number, names)):
             return comment + [tidy(name).strip('"') for name in names]
     return words
+
+
+def _split_typed_names(rows: list[Row], width: int, separator: str) -> None:
+    """Names are often typed with spaces, over cells that a program has parted with tabs, or in NumPy's comment."""
+    first = next((n for n, row in enumerate(rows) if len(row) > 1), 0)
+    if not first or len(rows[first - 1]) != 1 or not any(map(is_value, rows[first])):
+        return
+    (line,) = rows[first - 1]
+    comment, text = ("# ", line[2:]) if line.startswith("# ") else ("", line)
+    names = _as_names(text, text.split(), width)
+    if (comment or separator == "\t") and len(names) == width and ":" not in text and not any(map(is_value, names)):
+        rows[first - 1] = [comment + names[0], *names[1:]]
