@@ -21,7 +21,7 @@ _RULE = re.compile(r"[-\u2013\u2014=:+]*")
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """What the caller of `read_table` asked for."""
 
     source: str
@@ -96,7 +96,7 @@ def typical_rows(rows: list[Row]) -> list[int]:
     return likely[max(len(likely) // 2, len(likely) - min(max(len(likely) // 4, 5), _SAMPLE_ROWS)) :]
 
 
-def find_layout(rows: list[Row], request: Request, *, spaced: bool = False, header: Row | None = None) -> Layout:
+def find_layout(rows: list[Row], request: ReadRequest, *, spaced: bool = False, header: Row | None = None) -> Layout:
     """`header` is for a format that declares its names, and so has only data in `rows`."""
     source = request.source
     sample = [rows[n] for n in typical_rows(rows)]
@@ -151,7 +151,7 @@ class _Top:
     rows: list[Row]
     content: list[int]  # neither blank nor comments
     shape: Shape
-    request: Request
+    request: ReadRequest
 
     def header_row(self, notes: list[str]) -> int | None:
         spelling, source = self.request.spelling, self.request.source

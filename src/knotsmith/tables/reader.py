@@ -11,7 +11,7 @@ from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.tables.column import Column, Origin
 from knotsmith.tables.formats.text import read_text
 from knotsmith.tables.formats.workbook import read_workbook
-from knotsmith.tables.layout import Request, too_many_cells
+from knotsmith.tables.layout import ReadRequest, too_many_cells
 from knotsmith.tables.table import DataTable
 from knotsmith.tables.trimming import Body, trimmed
 
@@ -36,7 +36,7 @@ def read_table(
     - With `every_row`, a row that could be data is kept, even if it looks like units, totals or a comment.
     """
     source = str(path)
-    request = Request(source, expected, verbatim, numbered, every_row, spelling)
+    request = ReadRequest(source, expected, verbatim, numbered, every_row, spelling)
     body = trimmed(_read(Path(path), request), every_row=every_row)
     layout = body.layout
     if not len(body.rows):
@@ -53,7 +53,7 @@ def read_table(
     return DataTable(origin, layout.names, columns)
 
 
-def _read(path: Path, request: Request) -> Body:
+def _read(path: Path, request: ReadRequest) -> Body:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB. Give a sample of its rows.")

@@ -110,4 +110,5 @@ def _rounded(values: pd.Series, spread: float) -> pd.Series:
     decimals = _DIGITS - 1 - math.floor(math.log10(spread))
     if decimals <= 0 and values.abs().max() < 1e15:
         return values.round(decimals).astype(np.int64)
-    return pd.Series([round(value, decimals) + 0.0 for value in values.tolist()], name=values.name)  # never -0.0
+    # NumPy rounds by way of a power of ten, which is exact only up to 1e22. Adding 0.0 turns -0.0 into 0.0.
+    return (values.round(decimals) if abs(decimals) <= 22 else values) + 0.0

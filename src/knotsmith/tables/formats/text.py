@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 from knotsmith.core.errors import InputError
 from knotsmith.tables.cells import is_missing, is_number, tidy
 from knotsmith.tables.formats.dialect import BLANKS, GUTTER, GUTTERS, find_separator, split_line, split_rows
-from knotsmith.tables.layout import HEAD_ROWS, Layout, Request, Row, find_layout, too_many_cells, typical_rows
+from knotsmith.tables.layout import HEAD_ROWS, Layout, ReadRequest, Row, find_layout, too_many_cells, typical_rows
 from knotsmith.tables.marks import may_hide_thousands, settles
 from knotsmith.tables.trimming import Body, categories
 
@@ -26,7 +26,7 @@ _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.spli
 _ARFF = re.compile(r"(?:\s|%.*\n)*+@relation\s", re.IGNORECASE)
 
 
-def read_text(path: Path, request: Request) -> Body:
+def read_text(path: Path, request: ReadRequest) -> Body:
     text = _decoded(path.read_bytes(), request.source)
     parser, text = _arff_parser(text, request) if _ARFF.match(text) else _delimited_parser(text, request)
     data = parser.prepared(text)
@@ -34,7 +34,7 @@ def read_text(path: Path, request: Request) -> Body:
     return parser.read(data)
 
 
-def _delimited_parser(text: str, request: Request) -> tuple["_Parser", str]:
+def _delimited_parser(text: str, request: ReadRequest) -> tuple["_Parser", str]:
     """With the text of the rows of data."""
     head = _head(text)
     lines = head.copy()
@@ -71,7 +71,7 @@ def _head(text: str) -> list[str]:
     return lines
 
 
-def _arff_parser(text: str, request: Request) -> tuple["_Parser", str]:
+def _arff_parser(text: str, request: ReadRequest) -> tuple["_Parser", str]:
     """Weka's format: `@attribute NAME TYPE` for each column, then `@data` and rows with commas."""
     start = re.search(r"^[ \t]*@data.*\n", text, re.IGNORECASE | re.MULTILINE)
     if start is None:
@@ -94,7 +94,7 @@ def _arff_parser(text: str, request: Request) -> tuple["_Parser", str]:
 class _Parser:
     """Reads the rows of data with the C parser of pandas."""
 
-    request: Request
+    request: ReadRequest
     layout: Layout
     top: list[Row]  # the first rows of data, which predict each column's type and so save a second pass
     separator: str

@@ -11,13 +11,13 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.tables.cells import cell_text, tidy
-from knotsmith.tables.layout import HEAD_ROWS, Request, find_layout
+from knotsmith.tables.layout import HEAD_ROWS, ReadRequest, find_layout
 from knotsmith.tables.trimming import Body, categories
 
 _HEAD_CELLS = 100_000
 
 
-def read_workbook(path: Path, request: Request) -> Body:
+def read_workbook(path: Path, request: ReadRequest) -> Body:
     notes: list[str] = []
     try:
         rows = _sheet_rows(CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())), request, notes)
@@ -42,7 +42,7 @@ def read_workbook(path: Path, request: Request) -> Body:
     return body.take(body.filled_cells() > 0)
 
 
-def _sheet_rows(book: CalamineWorkbook, request: Request, notes: list[str]) -> list[list[Any]]:
+def _sheet_rows(book: CalamineWorkbook, request: ReadRequest, notes: list[str]) -> list[list[Any]]:
     """The rows of the chosen sheet, from its cell A1."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if (asked := request.spelling.sheet) is not None:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from knotsmith.core.arrays import Floats
 from knotsmith.training.data.encoding import Response
@@ -23,6 +21,9 @@ def rows_for_linear_model(inputs: int, outputs: int) -> int:
 
 def linear_model(inputs: NDArray[Any], targets: NDArray[Any], target: Response) -> Callable[[NDArray[Any]], Floats]:
     """Ridge or logistic regression, with the penalty that scikit-learn gives each by default."""
+    from scipy.optimize import minimize  # here, since it is slow to import and `predict` has no need of it
+    from scipy.special import log_softmax
+
     x = np.c_[inputs, np.ones(len(inputs))]  # The last weight is the intercept, which has no penalty.
 
     def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:

@@ -1,7 +1,7 @@
 """AdamW over one flat vector, with a learning rate and a weight decay for each member of a stack of networks.
 
 `torch.optim` takes one rate for a whole tensor. With a group for each member's part of each tensor, a step of the
-default network takes twice as long; docs/benchmarks.md has the figures.
+default network takes about twice as long.
 """
 
 from collections.abc import Iterator, Sequence
