@@ -1,22 +1,17 @@
 """Finding the column names and the first row of data among a table's top rows."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import Spelling
-from knotsmith.tables.cells import FAILED, is_missing, is_number, name_key
-from knotsmith.tables.dates import is_date
+from knotsmith.tables.cells import is_number, name_key
 from knotsmith.tables.names import ColumnNames, place_of
-
-Row = list[str]  # tidy cells
+from knotsmith.tables.shape import Row, Shape, is_marked, is_value, is_word, shape_of, typical_rows
 
 HEAD_ROWS = 1200
 MAX_COLUMNS = 10_000
-_SAMPLE_ROWS = 20
-_MARKED = re.compile(r"#(?!N/A$)|%|//|```")
 _RULE = re.compile(r"[-\u2013\u2014=:+]*")
 
 
@@ -33,35 +28,6 @@ class ReadRequest:
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What a row of data looks like."""
-
-    width: int  # its usual number of cells
-    filled: int  # and of cells that are not empty
-    numeric: list[int]  # the columns that hold numbers or dates
-    spaced: bool  # only blanks part the cells, so a row with another number of cells cannot be placed
-
-    def values(self, row: Row) -> int:
-        return sum(is_value(row[c]) for c in self.numeric if c < len(row))
-
-    def words(self, row: Row) -> int:
-        """Words that stand where numbers belong."""
-        return sum(is_word(row[c]) for c in self.numeric if c < len(row))
-
-    def is_comment(self, row: Row, *, every_row: bool) -> bool:
-        """A mark such as `#` opens a comment, unless the rest of the row is data, as in `# 1,Good,2`."""
-        if not row or not is_marked(row[0]):
-            return False
-        if len(row) > self.width or (self.spaced and not any(map(str.isalnum, row[0]))):
-            return True
-        if not any(row[1:]):
-            return len(row) < self.width or bool(re.match(r"#\s|#$|```", row[0]))
-        if 0 in self.numeric and not every_row:
-            return True
-        return not self.values(row) and (len(row) < self.width or self.words(["", *row[1:]]) > 0)
-
-
-@dataclass(frozen=True)
 class Layout:
     header: Row | None
     names: ColumnNames
@@ -75,27 +41,6 @@ class Layout:
         return {place for place, name in self.names.by_place.items() if name in found}
 
 
-def is_marked(cell: str) -> bool:
-    return bool(_MARKED.match(cell)) and not FAILED.fullmatch(cell)
-
-
-def is_value(cell: str) -> bool:
-    return is_number(cell) or is_date(cell) or bool(FAILED.fullmatch(cell))
-
-
-def is_word(cell: str) -> bool:
-    return not is_missing(cell) and not is_value(cell)
-
-
-def typical_rows(rows: list[Row]) -> list[int]:
-    """Rows that are most likely data: the last few, since titles and names come first."""
-    filled = [n for n, row in enumerate(rows) if any(row)]
-    unmarked = [n for n in filled if not is_marked(rows[n][0])]
-    # Where at most a header lacks the mark, it is part of the data, as in a column of colours such as #ff8800.
-    likely = unmarked if len(unmarked) > 1 or (unmarked and any(map(is_value, rows[unmarked[0]]))) else filled
-    return likely[max(len(likely) // 2, len(likely) - min(max(len(likely) // 4, 5), _SAMPLE_ROWS)) :]
-
-
 def find_layout(rows: list[Row], request: ReadRequest, *, spaced: bool = False, header: Row | None = None) -> Layout:
     """`header` is for a format that declares its names, and so has only data in `rows`."""
     source = request.source
@@ -104,7 +49,7 @@ def find_layout(rows: list[Row], request: ReadRequest, *, spaced: bool = False, 
         raise InputError(f"{source} is empty. Give a table with a header row and data below it.")
     if (widest := max(map(len, sample))) > MAX_COLUMNS:
         raise InputError(f"{source} has {widest:,} columns, and the limit is {MAX_COLUMNS:,}. Keep fewer.")
-    shape = _shape(sample, spaced)
+    shape = shape_of(sample, spaced)
     content = [n for n, row in enumerate(rows) if any(row) and not shape.is_comment(row, every_row=request.every_row)]
     notes: list[str] = []
     body = content
@@ -133,15 +78,6 @@ def too_many_cells(source: str, row: int) -> InputError:
         f"{source}, row {row}: more cells than the table has columns. Look for a decimal comma, or a separator "
         "inside a cell, and put that cell in quotes; or name the true separator with --separator."
     )
-
-
-def _shape(sample: list[Row], spaced: bool) -> Shape:
-    widths = Counter(map(len, sample))
-    width = max(widths, key=lambda width: (width > 1, widths[width], width))
-    full = [row for row in sample if len(row) > 1] or sample  # A lone cell is more likely a footnote than data.
-    columns = [[row[c] for row in full if c < len(row)] for c in range(max(map(len, full)))]
-    numeric = [c for c, cells in enumerate(columns) if sum(map(is_value, cells)) >= max(sum(map(is_word, cells)), 1)]
-    return Shape(width, max(sum(map(bool, row)) for row in full), numeric, spaced)
 
 
 @dataclass(frozen=True)
@@ -303,7 +239,7 @@ class _Top:
         if all(map(_RULE.fullmatch, row)):
             return True
         # The shape's sample may take in this very row, so the columns of numbers are found again without it.
-        shape = replace(self.shape, numeric=_shape([self.rows[n] for n in body[1:][-5:]], False).numeric)
+        shape = replace(self.shape, numeric=shape_of([self.rows[n] for n in body[1:][-5:]], False).numeric)
         has_number = any(is_value(part) for cell in row for part in cell.split())
         if not shape.numeric or has_number or self._recurring(body[0]):
             return False

@@ -8,7 +8,8 @@ import pandas as pd
 
 from knotsmith.core.arrays import Ints
 from knotsmith.tables.cells import cell_text, quantity, tidy
-from knotsmith.tables.layout import Layout, Row, is_word
+from knotsmith.tables.layout import Layout
+from knotsmith.tables.shape import Row, is_word
 
 _SUMMARY = re.compile(r"(?i)(?P<sum>(grand )?totals?|sum):?|(average|mean):?")
 _MAX_CLOSING_ROWS = 10

@@ -16,7 +16,7 @@ from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import SEPARATORS
 from knotsmith.tables.cells import is_number, tidy
 from knotsmith.tables.dates import is_date
-from knotsmith.tables.layout import Row, is_marked, is_value, typical_rows
+from knotsmith.tables.shape import Row, is_marked, is_value, typical_rows
 
 BLANKS = " "  # any run of spaces and tabs
 GUTTERS = "  "  # a tab, or two or more spaces: cells may then hold single spaces

@@ -14,8 +14,9 @@ from charset_normalizer import from_bytes
 from knotsmith.core.errors import InputError
 from knotsmith.tables.cells import is_missing, is_number, tidy
 from knotsmith.tables.formats.dialect import BLANKS, GUTTER, GUTTERS, find_separator, split_line, split_rows
-from knotsmith.tables.layout import HEAD_ROWS, Layout, ReadRequest, Row, find_layout, too_many_cells, typical_rows
+from knotsmith.tables.layout import HEAD_ROWS, Layout, ReadRequest, find_layout, too_many_cells
 from knotsmith.tables.marks import may_hide_thousands, settles
+from knotsmith.tables.shape import Row, typical_rows
 from knotsmith.tables.trimming import Body, categories
 
 _HEAD_CHARACTERS = 500_000

@@ -29,8 +29,9 @@ class StackedLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(members, outputs, rows) from (members, inputs, rows), or from (seeds, inputs, rows)."""
-        weight, bias, activation, rows = self.weight, self.bias, self.activation, x.shape[2]
-        members = len(weight)
+        weight: Tensor = self.weight
+        bias: Tensor = self.bias
+        activation, members, rows = self.activation, weight.shape[0], x.shape[2]
         if len(x) < members:  # A seed's candidates share their input, so one product serves them all.
             weight, bias = weight.view(len(x), -1, weight.shape[2]), bias.view(len(x), -1, 1)
         sums = torch.baddbmm(bias, weight, x)
