@@ -141,6 +141,23 @@ def test_columns_are_read_by_name(houses):
         design(x.rename(columns={"age": "years"}))
 
 
+def test_dates_and_stray_spellings_mean_what_they_do_in_predict():
+    days = pd.to_timedelta(np.random.default_rng(0).integers(0, 700, 200), "D")
+    x = pd.DataFrame({"day": pd.Timestamp("2022-01-01") + days, "kind": ["flat", "house"] * 100})
+    estimator = ks.SplineRegressor((2,), steps=100).fit(x, days.days / 700 + (x["kind"] == "flat"))
+    design, expected = ks.compile_network(estimator, x), estimator.predict(x)
+    assert design(x)[:, 0] == pytest.approx(expected, abs=0.05)
+    assert (design(x.assign(day=x["day"].astype(str), kind=x["kind"].str.upper())) == design(x)).all()
+    assert design(x.iloc[3]) == design(x)[3]
+
+
+def test_a_long_tail_does_not_coarsen_the_usual_rows_at_a_given_width():
+    model, rows = random_chain((4, 8, 1), "relu"), np.random.default_rng(0).normal(size=(20_000, 4))
+    with_outlier = np.vstack([rows, [300, 0, 0, 0]])
+    usual, tailed = (ks.compile_network(model, each, bits=8).input_formats[0] for each in (rows, with_outlier))
+    assert tailed.scale < 1.5 * usual.scale
+
+
 def test_a_frame_names_the_inputs_of_a_module():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["a", "b"])
     model = nn.Linear(2, 1).double()

@@ -1,11 +1,11 @@
 """Users' rows as arrays: from arrays, tensors and data frames, whose columns are matched by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from knotsmith.core.arrays import Floats
+from knotsmith.core.arrays import Bools, Floats
 from knotsmith.core.errors import InputError
 from knotsmith.network.floating import numbered
 
@@ -61,15 +61,41 @@ def by_name(what: str, values: Any, names: Sequence[str]) -> Any:
         names = [str(label) for label in labels]  # The model has no names of its own to go by.
     if len(known) < len(labels):
         raise InputError(f"Two columns of {what} have the same name. Rename or drop one.")
-    return np.stack(np.broadcast_arrays(*(_column(what, values, known, name) for name in names)), axis=-1)
+    inputs = frozenset(names)
+    return np.stack(np.broadcast_arrays(*(_column(what, values, known, name, inputs) for name in names)), axis=-1)
 
 
-def _column(what: str, values: Any, known: Mapping[str, Any], name: str) -> Floats:
+def _column(what: str, values: Any, known: Mapping[str, Any], name: str, names: Set[str]) -> Floats:
     if name in known:
-        return as_numbers(f"column {name!r} of {what}", values[known[name]])
+        return as_numbers(f"column {name!r} of {what}", _in_days(values[known[name]]))
     for place in (place for place, character in enumerate(name) if character == "="):
         if name[:place] in known:
             cells = np.asarray(values[known[name[:place]]], dtype=object)
-            # pandas holds the category 2 as 2.0 in a column that has a gap.
-            return np.isin(cells.astype(str), [name[place + 1 :], f"{name[place + 1 :]}.0"]).astype(np.float64)
+            return _has_label(cells, name, place, names).astype(np.float64)
     raise InputError(f"There is no column {name!r} in {what}. Add it, or give a plain array in the inputs' order.")
+
+
+def _in_days(cells: Any) -> Any:
+    """Dates as the numbers of days that training made of them, and anything else as it is."""
+    plain = np.asarray(cells) if not hasattr(cells, "detach") else np.zeros(0)
+    if plain.dtype.kind not in "mMOU" or plain.ndim > 1:
+        return cells
+    import pandas as pd
+
+    from knotsmith.tables import frame_days
+
+    days = frame_days(pd.Series(np.atleast_1d(plain)).infer_objects())
+    return cells if days is None else days.reshape(plain.shape)
+
+
+def _has_label(cells: np.ndarray, name: str, place: int, names: Set[str]) -> Bools:
+    """For the input `kind=flat`. As in `predict`, `Flat` counts too, unless it has an input of its own."""
+    from knotsmith.tables import spelling_key
+
+    prefix, label = name[: place + 1], name[place + 1 :]
+    texts, places = np.unique(cells.astype(str), return_inverse=True)
+    matches = [
+        text == label or (prefix + text not in names and spelling_key(text) == spelling_key(label))
+        for text in texts.tolist()
+    ]
+    return np.array(matches, dtype=bool)[places].reshape(cells.shape)

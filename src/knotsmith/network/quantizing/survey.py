@@ -16,6 +16,7 @@ WORST_ERROR = 0.1  # allowed in any row within the inputs' ranges, as a share of
 _MAX_ROWS, _MIN_ROWS = 4096, 64
 _MAX_CELLS = 1 << 22  # values times rows: a wider network is surveyed on fewer rows
 _RANDOM_ROWS = 64
+_RARE = 0.01  # the share of rows under which a flag is rare
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Survey:
     flow: Flow
     trace: Trace
     typical: int  # rows
-    plausible: int  # rows: the typical ones, and those with a single extreme input
+    plausible: int  # rows: the typical ones, and those with a single extreme input that count
     reach: Reach
     gradient: Floats  # (values, rows), of a random mixture of the outputs
     sum_sensitivity: Floats  # the outputs' mean squared error, for each unit of variance added to a sum
@@ -60,16 +61,20 @@ def survey_of(
 ) -> Survey:
     """`rows` are typical inputs in a random order. `allowed` is the RMS error that each output may have on them.
 
-    If the survey `covers` extreme rows, the worst of them counts as much as all the typical ones together. If not, a
-    row with one extreme input counts as one more typical row, and the others not at all.
+    If the survey `covers` extreme rows, the worst of them counts as much as all the typical ones together. If not,
+    they count for nothing, except that a row with a rare flag set counts as one more typical row.
     """
     flow, random = Flow(network), np.random.default_rng(0)
     most = int(np.clip(_MAX_CELLS // flow.count, _MIN_ROWS, _MAX_ROWS))
     typical = rows[:most]
     places = random.random((min(_RANDOM_ROWS, most // 2), flow.inputs))
     places[::2] = places[::2].round()  # corners
-    singles = _finite(flow.forward(_single_extremes(typical, low, high, most // 2)))
-    trace = _joined(flow.forward(typical), singles, _finite(flow.forward(low + places * (high - low))))
+    single_rows, changed = _single_extremes(typical, low, high, most // 2)
+    # The typical rows show a long tail in its true proportion, but can miss a flag that is nearly always off.
+    is_plausible = covers | (np.ptp(np.quantile(typical, [_RARE, 1 - _RARE], axis=0), axis=0) == 0)[changed]
+    singles = _finite(flow.forward(single_rows[is_plausible]))
+    others = _finite(flow.forward(np.vstack([single_rows[~is_plausible], low + places * (high - low)])))
+    trace = _joined(flow.forward(typical), singles, others)
     nudges = _nudges(flow, trace.sums[:, : len(typical)], trace.sums)
     reach = reach_of(flow, trace, nudges, low, high, min(most // 4, 256))
     trace = _joined(trace, _finite(flow.forward(reach.rows)))
@@ -99,14 +104,14 @@ def survey_of(
     return Survey(flow, trace, usual, plausible, reach, gradient, of_sums, of_values, lost, readers, _pools(flow))
 
 
-def _single_extremes(typical: Floats, low: Floats, high: Floats, most: int) -> Floats:
-    """Typical rows with one input at an end of its range. The ends that lie furthest out come first."""
+def _single_extremes(typical: Floats, low: Floats, high: Floats, most: int) -> tuple[Floats, Ints]:
+    """Typical rows with one input at an end of its range, and which input. The ends furthest out come first."""
     ends = np.stack([low, high])
     distances = np.abs(ends - typical.mean(axis=0)) / (typical.std(axis=0) + (high - low) / 1e6)
     picks = np.resize(np.argsort(-np.nan_to_num(distances).ravel(), kind="stable"), min(most, 4 * len(low)))
     rows = typical[np.arange(len(picks)) % len(typical)]
     rows[np.arange(len(picks)), picks % len(low)] = ends.ravel()[picks]
-    return rows
+    return rows, picks % len(low)
 
 
 def _finite(trace: Trace) -> Trace:
