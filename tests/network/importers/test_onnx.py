@@ -171,6 +171,23 @@ def test_a_huge_input_is_refused_at_once():
             import_model(written(f"(float[{sizes}] x) => (float[{sizes}] y) {{ y = Relu(x) }}"))
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "big = Expand(x, sizes)",
+        "big = Tile(x, sizes)",
+        "big = ConstantOfShape(sizes)",
+        "big = Resize(x, , , sizes)",
+        "big = Range(one, many, one)",
+    ],
+)
+def test_a_huge_tensor_is_refused_before_it_is_made(step):
+    constants = "<int64[2] sizes = {1000000, 1000000}, float one = {1}, float many = {1e12}>"
+    body = f"{{ {step} total = ReduceSum<keepdims = 0>(big) y = Add(x, total) }}"
+    with pytest.raises(ks.InputError, match=r"node 'big' has [\d,]{15,} elements, and the limit is"):
+        import_model(written(f"(float[1, 1] x) => (float[1, 1] y) {constants} {body}"))
+
+
 def test_a_local_function_is_inlined():
     model = written("(float[N, 1] x) => (float[N, 1] y) { y = other.Twice(x) }")
     body = [helper.make_node("Add", ["a", "a"], ["b"])]

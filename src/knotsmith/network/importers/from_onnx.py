@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -162,6 +163,7 @@ def _run_graph(graph: onnx.GraphProto, values: dict[str, Any], opset: int, recor
                 branch = helper.get_node_attr_value(node, "then_branch" if operands[0].item() else "else_branch")
                 results = _run_graph(branch, dict(values), opset, recording)
             elif not results:
+                recording.require_elements(_size_asked_for(node, operands))
                 results = _run_node(node, operands, opset, types.get(node.output[0]) or onnx.TensorProto.DOUBLE)
         except Unsupported as error:
             reason = error
@@ -174,6 +176,26 @@ def _run_graph(graph: onnx.GraphProto, values: dict[str, Any], opset: int, recor
         values.update(dict.fromkeys(node.output, InputError(recording.message(reason))))
         values.update(zip(node.output, results, strict=False))
     return [values[output.name] for output in graph.output]
+
+
+def _size_asked_for(node: onnx.NodeProto, operands: list[Any]) -> int:
+    """Of the result, where a few numbers in the file set it, so that a huge one is refused before it is made."""
+    if node.domain not in _STANDARD or any(isinstance(each, Signal) for each in operands[node.op_type != "Range" :]):
+        return 0
+    match node.op_type, operands:
+        case "ConstantOfShape", [np.ndarray() as shape]:
+            return math.prod(shape.tolist())
+        case "Expand", [data, shape]:
+            return math.prod(map(max, zip_longest(data.shape[::-1], shape.tolist()[::-1], fillvalue=1)))
+        case "Tile", [data, repeats]:
+            return math.prod(data.shape) * math.prod(repeats.tolist())
+        case "Range", [start, limit, delta]:
+            return math.ceil((limit.item() - start.item()) / delta.item())
+        case "Resize", [_, _, _, sizes] if sizes is not None and sizes.size:
+            return math.prod(sizes.tolist())
+        case "Resize", [data, _, scales, *_] | [data, scales] if scales is not None:
+            return math.ceil(math.prod(data.shape) * math.prod(scales.tolist()))
+    return 0
 
 
 def _run_node(node: onnx.NodeProto, operands: list[Any], opset: int, element_type: int) -> Sequence[Any]:
