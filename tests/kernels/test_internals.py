@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from knotsmith.core.errors import ToolError
 from knotsmith.kernels import internals
 
 WITHOUT_PRIVATE_PARTS = """
@@ -39,6 +40,12 @@ def test_this_pytorch_has_the_private_parts_that_keep_a_small_call_quick():
 
 def test_without_them_a_layer_gives_the_same_values_and_gradients():
     subprocess.run([sys.executable, "-c", WITHOUT_PRIVATE_PARTS], check=True)
+
+
+def test_without_them_importing_a_module_names_the_way_out(monkeypatch):
+    monkeypatch.delattr("torch.utils._python_dispatch.TorchDispatchMode")
+    with pytest.raises(ToolError, match="export the model to ONNX"):
+        internals.dispatch_mode()
 
 
 @pytest.mark.parametrize("changed", [False, True])

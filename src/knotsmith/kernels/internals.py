@@ -1,7 +1,7 @@
 """Every use of a private part of PyTorch or Triton, each behind a guard.
 
-They save time and nothing else. If a release drops or changes one, layers go through the registered operator, and GPU
-programs through Triton's own launcher.
+Most only save time: if a release drops or changes one, layers go through the registered operator, and GPU programs
+through Triton's own launcher. Those that calibration and importing need give a clear error.
 """
 
 import ctypes
@@ -15,7 +15,11 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from knotsmith.core.errors import ToolError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OLDER, _AS_ONNX = "use an earlier PyTorch", "export the model to ONNX and compile that file"
 
 
 def _find(name: str, default: Any = None) -> Any:
@@ -23,6 +27,12 @@ def _find(name: str, default: Any = None) -> Any:
         return resolve_name(name)
     except (ImportError, AttributeError):
         return default
+
+
+def _require(name: str, way_out: str) -> Any:
+    if (found := _find(name)) is None:
+        raise ToolError(f"PyTorch {torch.__version__} has no {name}. Upgrade knotsmith, or {way_out}.")
+    return found
 
 
 # What surrounds a call
@@ -104,11 +114,24 @@ def constant_to_compiler(function: Function) -> Function:
 
 
 def leaves(tree: Any) -> list[Any]:
-    return resolve_name("torch.utils._pytree:tree_leaves")(tree)
+    return _require("torch.utils._pytree:tree_leaves", _OLDER)(tree)
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
-    return resolve_name("torch.utils._pytree:tree_map_only")(Tensor, change, tree)
+    return _require("torch.utils._pytree:tree_map_only", _OLDER)(Tensor, change, tree)
+
+
+# Watching the operators that a model runs. Only importing a module needs these.
+
+
+def dispatch_mode() -> Any:
+    """The base class that "Extending PyTorch" documents, despite its private path."""
+    _require("torch:ops.aten.relu_.default._schema.is_mutable", _AS_ONNX)
+    return _require("torch.utils._python_dispatch:TorchDispatchMode", _AS_ONNX)
+
+
+def writes_in_place(operator: Any) -> bool:
+    return operator._schema.is_mutable
 
 
 # The CPU

@@ -16,10 +16,10 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode  # documented under "Extending PyTorch", despite its path
 
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, KnotsmithError
+from knotsmith.kernels.internals import dispatch_mode, writes_in_place
 from knotsmith.network.floating import CompiledUnit
 from knotsmith.network.importers import operators as ops
 from knotsmith.network.importers.imported import Imported, ShapeNeeded
@@ -105,7 +105,7 @@ class _Shadow(NamedTuple):
     owner: Tensor  # kept alive, so that no other tensor gets its address
 
 
-class _Watcher(TorchDispatchMode):
+class _Watcher(dispatch_mode()):  # type: ignore[misc]
     def __init__(self, recording: Recording) -> None:
         super().__init__()
         self.recording = recording
@@ -174,7 +174,7 @@ class _Watcher(TorchDispatchMode):
                 value = handle(*arguments, **{key: self.read(each) for key, each in options.items() if key != "out"})
             except Unsupported as error:
                 reason = str(error)
-        elif outputs and all(map(self.varies, outputs)) and not _writes(func):
+        elif outputs and all(map(self.varies, outputs)) and not writes_in_place(func):
             return result  # a view
         elif torch.Tag.dynamic_output_shape in func.tags or not (outputs or result is None):
             raise InputError(self.recording.message(_LEAVES_TORCH))
@@ -182,7 +182,7 @@ class _Watcher(TorchDispatchMode):
             self.write(outputs[0], _as_dtype(value, outputs[0].dtype))
             # The others are such things as the position of a maximum.
             outputs, reason = outputs[1:], ops.PICKS_CLASS
-        for output in outputs if outputs or result is not None else _tensors(args[:1] * _writes(func)):
+        for output in outputs if outputs or result is not None else _tensors(args[:1] * writes_in_place(func)):
             self.write(output, Signal(self.recording, np.array(self.recording.refused(reason))))
         return result
 
@@ -233,10 +233,6 @@ class _Watcher(TorchDispatchMode):
         chosen = ops.along(axis, signal, np.array([units[design] for design in layer.designs]))
         self.write(y, self.recording.activated(signal + ops.along(axis, signal, np.array(shifts)), chosen))
         return y
-
-
-def _writes(func: Any) -> bool:
-    return func._schema.is_mutable
 
 
 def _as_dtype(value: Any, dtype: torch.dtype) -> Any:
