@@ -2,6 +2,7 @@ import copy
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -199,3 +200,18 @@ def test_a_model_without_curves_is_saved_as_ever(transformers, gpt, tmp_path):
     ks.nn.Spline()
     gpt.save_pretrained(tmp_path)
     assert torch.equal(transformers.AutoModelForCausalLM.from_pretrained(tmp_path)(TOKENS).logits, gpt(TOKENS).logits)
+
+
+def test_an_adapters_folder_keeps_the_curves(tuned, tmp_path, monkeypatch):
+    class PeftModel(nn.Sequential):
+        peft_config = ("default",)
+
+        def save_pretrained(self, save_directory):
+            Path(save_directory, "adapter_config.json").write_text('{"r": 4}')
+
+    monkeypatch.setitem(sys.modules, "peft", ModuleType("peft"))
+    sys.modules["peft"].PeftModel = PeftModel
+    for _ in range(2):  # as a trainer saves again
+        PeftModel(train(tuned)).eval().save_pretrained(tmp_path)
+    assert "LEARNED ACTIVATIONS" in (tmp_path / "adapter_config.json").read_text()
+    assert torch.equal(ks.nn.load(PeftModel(original()), tmp_path / "curves.safetensors")(X), tuned(X))

@@ -1,6 +1,6 @@
 """What the learnable and the compiled activation have in common."""
 
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from torch import nn
 
@@ -22,6 +22,10 @@ class CurveLayer(nn.Module):
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         mark_saved_folders(CurveLayer)
+
+    def train(self, mode: bool = True) -> Self:
+        mark_saved_folders(CurveLayer)  # PEFT is often imported only after the layers are made.
+        return super().train(mode)
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise InputError(

@@ -6,26 +6,23 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from knotsmith.core.errors import InputError
-from knotsmith.core.files import StrPath, require_unused, write_large_file
+from knotsmith.core.files import StrPath, require_unused
 from knotsmith.nn import compiled, hugging_face
 from knotsmith.nn.compiled import Compiled
 from knotsmith.nn.grid import as_stored
 from knotsmith.nn.layer import CurveLayer
 from knotsmith.nn.replace.sites import put_activation
 from knotsmith.nn.replace.splines import mend_transformers
-from knotsmith.nn.sharding import gathered, is_sharded
+from knotsmith.nn.sharding import is_sharded
 from knotsmith.nn.spline import Spline
+from knotsmith.nn.state_file import CONTENT, write_state
 from knotsmith.splines import stored
-from knotsmith.splines.checkpoint import TIED, Checkpoint, key_of
+from knotsmith.splines.checkpoint import Checkpoint, key_of
 
 Model = TypeVar("Model", bound=nn.Module)
-
-_CONTENT = "knotsmith.content"  # a metadata entry: "model" or "curves"
 
 
 def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrite: bool = False) -> Path:
@@ -36,15 +33,7 @@ def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrit
     """
     path, model = Path(path), _unwrapped(model)
     require_unused(path.parent, [path.name], overwrite=overwrite)  # in every process, before they wait for each other
-    state = model.state_dict()
-    if curves_only:
-        layers = {name for name, held in model.named_modules(remove_duplicate=False) if isinstance(held, CurveLayer)}
-        state = {key: value for key, value in state.items() if key.rpartition(".")[0] in layers}
-    tensors, tied = _distinct_tensors({_plain_name(key): value for key, value in state.items()})
-    if any(map(is_sharded, state.values())) and torch.distributed.get_rank():
-        return path
-    metadata = {"format": "pt", _CONTENT: "curves" if curves_only else "model", TIED: json.dumps(tied)}
-    return write_large_file(path, lambda staged: save_file(tensors, staged, metadata), overwrite=overwrite)
+    return write_state(model, model.state_dict(), path, only=CurveLayer if curves_only else None, overwrite=overwrite)
 
 
 def load(model: Model, path: StrPath) -> Model:
@@ -92,46 +81,12 @@ def from_pretrained(model_class: Any, folder: StrPath, **options: Any) -> Any:
     return model
 
 
-# Saving
-
-
 def _unwrapped(model: nn.Module) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise InputError(f"The model cannot be a {type(model).__name__}. Give a torch.nn.Module, and then the path.")
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return _unwrapped(model.module)
     return _unwrapped(model.get_submodule("_orig_mod")) if "_orig_mod" in model._modules else model
-
-
-def _plain_name(key: str) -> str:
-    """Without the level that `torch.compile` adds to a part of the model."""
-    return key.replace("_orig_mod.", "")
-
-
-def _distinct_tensors(state: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """What safetensors can store, and for each tied tensor the key of its twin."""
-    tensors: dict[str, Tensor] = {}
-    tied: dict[str, str] = {}
-    keys: dict[object, str] = {}
-    storages = set()
-    for key, value in state.items():
-        if not isinstance(value, Tensor) or value.is_meta or value.layout != torch.strided:
-            raise InputError(f"{key} is not a dense tensor with values, so it cannot be saved. Try curves_only=True.")
-        if is_sharded(value) or not value.numel():
-            tensors[key] = gathered(value).cpu().contiguous()
-            continue
-        view = value.device, value.data_ptr(), value.shape, value.stride(), value.dtype
-        if keys.setdefault(view, key) != key:
-            tied[key] = keys[view]
-            continue
-        # safetensors refuses different views of one storage.
-        storage = value.device, value.untyped_storage().data_ptr()
-        tensors[key] = value.to("cpu", copy=storage in storages).contiguous()
-        storages.add(storage)
-    return tensors, tied
-
-
-# Loading
 
 
 def _stored_layers(checkpoint: Checkpoint) -> dict[str, CurveLayer]:
@@ -177,7 +132,7 @@ def _require_places(model: nn.Module, layers: Mapping[str, CurveLayer], path: St
 
 def _load_weights(model: nn.Module, checkpoint: Checkpoint, layers: Mapping[str, CurveLayer]) -> None:
     """All but the layers' own, and what they take the place of, such as a PReLU's slopes."""
-    if checkpoint.metadata.get(_CONTENT) == "curves":
+    if checkpoint.metadata.get(CONTENT) == "curves":
         return
     inside = tuple(f"{name}." for name in layers)
     wanted = {key: value for key, value in model.state_dict(keep_vars=True).items() if not key.startswith(inside)}
