@@ -257,3 +257,8 @@ def test_a_line_inside_a_quoted_cell_is_no_comment(saved):
 def test_a_single_column_stays_one(saved, cells):
     table = read_table(saved("\n".join(["only", *cells])), expected=["only"])
     assert (table.names, len(table)) == (["only"], len(cells))
+
+
+def test_a_hexadecimal_code_is_not_a_zero_with_a_unit(tmp_path):
+    (tmp_path / "t.csv").write_text("code,v\n0x10,1\n0xff,2\n0xff,3\n0xff,4\n")
+    assert list(read_table(tmp_path / "t.csv").labels("code")) == ["0x10", "0xff", "0xff", "0xff"]

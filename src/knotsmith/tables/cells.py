@@ -12,6 +12,7 @@ FAILED = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!
 def _grammar(fraction: str, point: str, group: str) -> re.Pattern[str]:
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d+)"
     return re.compile(
+        r"(?!0[xX])"  # `0xff` is not a 0 with a unit
         r"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner>-?)"
         rf"(?P<digits>(?:{whole}(?:{fraction})?|[{point}]\d+)(?:[eE][-+]?\d+)?)"
         r"(?P<after>[-)]?) ?(?P<unit>(?:[%$€£¥°℃]|[^\W\d_])(?:[^\W\d_]|/){0,7})?"
