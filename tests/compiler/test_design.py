@@ -93,6 +93,17 @@ def test_evaluate_keeps_the_shape_and_refuses_what_is_not_a_code(design):
             design.evaluate(wrong)
 
 
+def test_a_design_is_channel_0_of_itself(design):
+    assert design.evaluate(5, select=0) == design.evaluate(5)
+    with pytest.raises(ks.InputError, match="select=1"):
+        design.evaluate(5, select=1)
+
+
+def test_another_kinds_loader_names_the_right_one(design, tmp_path):
+    with pytest.raises(ks.InputError, match=r"opens with knotsmith\.Design\.load"):
+        ks.Bank.load(design.write(tmp_path))
+
+
 def test_real_inputs_saturate(design):
     assert design([-100, 0.3, 100]) == pytest.approx(expit([-8, 0.3, 8]), abs=6e-4)
 

@@ -20,7 +20,7 @@ class Corridor:
     direction: int = 0  # 1 or -1 if the output must never fall, or never rise
 
     def __post_init__(self) -> None:
-        # The compiled searches take one layout.
+        # numba would compile the searches a second time for arrays that are not contiguous.
         object.__setattr__(self, "low", np.ascontiguousarray(self.low))
         object.__setattr__(self, "high", np.ascontiguousarray(self.high))
 

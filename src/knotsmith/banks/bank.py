@@ -38,16 +38,8 @@ class Bank(BankDescription, HardwareDesign):
 
     @cached_property
     def hardware(self) -> Hardware:
-        request = self.request
-        return Hardware(
-            self.name,
-            self.circuit,
-            header=self.header(),
-            stages=request.stages,
-            ports=request.ports,
-            test_codes=self._telling_rows() if self.input.bits > MAX_LISTED_BITS else None,
-            hard_blocks=request.device == "blocks",
-        )
+        codes = self._telling_rows() if self.input.bits > MAX_LISTED_BITS else None
+        return self._hardware_of(self.circuit, self.header(), codes)
 
     def _telling_rows(self) -> Ints:
         """Evenly drawn codes of a wide input would nearly all lie in the tails."""

@@ -13,9 +13,8 @@ from knotsmith.banks.layout import RamLayout, row_shift
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.description import CandidateSummary, Description
-from knotsmith.compiler.request import Request
+from knotsmith.compiler.request import Request, Requested
 from knotsmith.core.command import for_comment
-from knotsmith.core.format import Format
 from knotsmith.core.options import BankOptions
 from knotsmith.report import Facts, Picture, Section
 from knotsmith.tools import Synthesis, Verification
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class BankDescription:
+class BankDescription(Requested):
     """Everything about a bank but its graph."""
 
     request: Request
@@ -35,18 +34,6 @@ class BankDescription:
     rows: tuple[int, ...]  # for each channel, which of the different curves it has
     write_port: bool
     command: str  # empty where no command can name the targets or the formats
-
-    @property
-    def name(self) -> str:
-        return self.request.name
-
-    @property
-    def input(self) -> Format:
-        return self.request.input
-
-    @property
-    def output(self) -> Format:
-        return self.request.output
 
     @property
     def channels(self) -> int:

@@ -154,7 +154,7 @@ class _SectionSpace(Space):
         return Sets(*map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, point: Sizing, found: Sets, aligned: Ints) -> float:
-        # The estimate takes the tables' address to be the corridor's bits less a segment's, and ours is longer.
+        # A bank's tables are also addressed by the section. Calling each segment shorter makes the estimate count that.
         longer = self.section_bits + (len(self.sections) - 1).bit_length() - self.corridor.bits
         return super().score(point, found._replace(size=found.size - longer), aligned)
 

@@ -12,10 +12,9 @@ from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler import sized_rom
-from knotsmith.compiler.request import Request
+from knotsmith.compiler.request import Request, Requested
 from knotsmith.core.bound import figure_beside
 from knotsmith.core.command import for_comment
-from knotsmith.core.format import Format
 from knotsmith.report import Facts, Picture, Section, Table
 from knotsmith.tools import Synthesis, Verification
 
@@ -41,7 +40,7 @@ class CandidateSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
+class Description(Requested):
     """Everything about a design but its graph. The winner is `candidates[0]`."""
 
     target: str
@@ -50,18 +49,6 @@ class Description:
     candidates: tuple[CandidateSummary, ...]
     boundaries: tuple[int, ...]  # the input codes at which segments start
     command: str  # empty where no command can name the target or the formats
-
-    @property
-    def name(self) -> str:
-        return self.request.name
-
-    @property
-    def input(self) -> Format:
-        return self.request.input
-
-    @property
-    def output(self) -> Format:
-        return self.request.output
 
     @property
     def architecture(self) -> str:
@@ -125,9 +112,11 @@ class Description:
         if errors.between_ulp is not None:
             yield sized_rom.caveat(request, errors)
         elif self._has_dont_cares and request.domain:
+            outside, domain = (1 << self.input.bits) - errors.checked, "[{:g}, {:g}]".format(*request.domain)
             yield (
-                f"The {(1 << self.input.bits) - errors.checked:,} codes outside [{request.domain[0]:g}, "
-                f"{request.domain[1]:g}] are don't-cares: their outputs are arbitrary."
+                f"The one code outside {domain} is a don't-care: its output is arbitrary."
+                if outside == 1
+                else f"The {outside:,} codes outside {domain} are don't-cares: their outputs are arbitrary."
             )
         if errors.coverage:
             yield errors.coverage

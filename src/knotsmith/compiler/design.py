@@ -19,6 +19,7 @@ from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
 from knotsmith.compiler.wide import telling_codes
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.c import table_bytes
@@ -54,16 +55,9 @@ class Design(description.Description, HardwareDesign):
 
     @cached_property
     def hardware(self) -> Hardware:
-        request, is_wide = self.request, self.errors.coverage is not None
-        return Hardware(
-            self.name,
-            self.circuit,
-            header=self.header(),
-            stages=request.stages,
-            ports=request.ports,
-            test_codes=telling_codes(self.input, self.boundaries, self.errors.trace[0]) if is_wide else None,
-            hard_blocks=request.device == "blocks",
-        )
+        is_wide = self.errors.coverage is not None
+        codes = telling_codes(self.input, self.boundaries, self.errors.trace[0]) if is_wide else None
+        return self._hardware_of(self.circuit, self.header(), codes)
 
     def summary(self) -> str:
         """The description, then what only the graph tells: the memory that the C takes, or the clock rate."""
@@ -75,8 +69,12 @@ class Design(description.Description, HardwareDesign):
             lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
         return "\n".join([*lines, *filter(None, [self.hardware.top.summary()])])
 
-    def evaluate(self, codes: ArrayLike) -> Ints:
-        """Output codes for input codes, both negative where signed, exactly as the hardware and the C give them."""
+    def evaluate(self, codes: ArrayLike, select: int = 0) -> Ints:
+        """Output codes for input codes, both negative where signed, exactly as the hardware and the C give them.
+
+        `select` can only be 0. It lets code that is written for banks take a layer of one channel too.
+        """
+        require_integer("select", select, 0, 0)
         given = self.input.as_codes(codes)
         return evaluate(self.circuit, given.reshape(-1, 1)).reshape(given.shape)
 

@@ -1,12 +1,15 @@
 """What the user asked for, checked once and in one place."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
+from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES, Device
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, Job
+from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line
 from knotsmith.core.errors import InputError, require_choice, require_integer
@@ -14,6 +17,7 @@ from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
 from knotsmith.core.options import CircuitOptions
 from knotsmith.core.ports import PortOptions
+from knotsmith.hardware import Hardware
 
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 32
 MAX_LISTED_BITS = 24  # up to here every code is listed and checked; past it, `wide` finds a core of this size
@@ -120,3 +124,33 @@ class Request(PortOptions, CircuitOptions):
         changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
         options = reading | ports | dict.fromkeys(("name", "domain")) | changed | ports
         return command_line(["compile", target], options)
+
+
+class Requested:
+    """What a compiled function and a bank both take from their request."""
+
+    request: Request
+
+    @property
+    def name(self) -> str:
+        return self.request.name
+
+    @property
+    def input(self) -> Format:
+        return self.request.input
+
+    @property
+    def output(self) -> Format:
+        return self.request.output
+
+    def _hardware_of(self, circuit: Circuit, header: Sequence[str], test_codes: Ints | None) -> Hardware:
+        request = self.request
+        return Hardware(
+            self.name,
+            circuit,
+            header=header,
+            stages=request.stages,
+            ports=request.ports,
+            test_codes=test_codes,
+            hard_blocks=request.device == "blocks",
+        )

@@ -110,7 +110,8 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
     thrift = 1 + max(job.input.bits - 16, 0) / 2
     opening, *later = job.effort.rounds
     contenders: list[_Contender] = []
-    # A fold halves the tables, which always pays in logic once they are large; in time it is never free.
+    # Folding a symmetric function halves its tables. That always saves logic once they are large, but it adds delay,
+    # so where speed counts the unfolded function is tried too.
     always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
     for reduction in (
         reductions_of(corridor, job.output, always_fold=always_fold) if job.reductions else [Reduction(corridor)]

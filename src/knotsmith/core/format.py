@@ -96,7 +96,7 @@ class Format:
             )
         elif re.fullmatch(r"(b?float|fp|f|tf)[0-9]*(_\w+)?|double|e[0-9]+m[0-9]+\w*", word):
             raise InputError(
-                f"The floating-point format {text!r} is not supported, since every input is checked. Use bf16, fp16, "
+                f"The floating-point format {text!r} is not supported. Use bf16, fp16, "
                 "e4m3 (float8_e4m3fn) or e5m2, or fixed point such as s32.16."
             )
         else:

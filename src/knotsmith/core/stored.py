@@ -11,6 +11,8 @@ import msgspec
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import STAMP, Files, StrPath, digest, listed_digest
 
+# These three kinds are all saved as design.json, so they are easily taken for each other.
+_LOADERS = {"design": "Design.load", "bank": "Bank.load", "network": "NetworkDesign.load"}
 _SIGNS_OF_DAMAGE = (
     msgspec.DecodeError,
     ValueError,
@@ -39,7 +41,9 @@ def reading(path: StrPath, kind: str, version: int) -> Iterator[dict[str, Any]]:
     try:
         fields = json.loads(data)
         if not isinstance(fields, dict) or fields.get("kind") != kind:
-            raise InputError(f"{path} is not a saved knotsmith {kind}. Give a file that knotsmith saved as a {kind}.")
+            other = _LOADERS.get(str(fields.get("kind"))) if isinstance(fields, dict) else None
+            way_out = f"It opens with knotsmith.{other}." if other else f"Give a file that knotsmith saved as a {kind}."
+            raise InputError(f"{path} is not a saved knotsmith {kind}. {way_out}")
         if fields["format_version"] > version:
             raise InputError(
                 f"{path} has format version {fields['format_version']}, and this knotsmith reads {kind}s up to "

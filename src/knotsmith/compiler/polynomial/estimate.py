@@ -34,7 +34,7 @@ def core_score(
     add_unseen_table(numbered, count * max(address - index, 1), [index], device, corridor.folded)
     numbered["byte"] += 1 << min(address, selector.address_bits(count))
     score = device.score(direct) if uniform or address <= index + selector.MAX_SPARE_BITS else math.inf
-    # A little for each segment leads the walk toward the next smaller table.
+    # Tables grow in powers of two, so a small charge for each segment gives the search a slope between those steps.
     return (score if uniform else min(score, device.score(numbered))) * (1 + 0.01 * math.log2(count))
 
 

@@ -115,7 +115,8 @@ class Space:
         if self.uniform:
             spans = [(size, size) for size in range(least, max(least - 3, -1), -1)]
         elif not self.booth:
-            # A whole multiplier needs no shifter. A line does not mind a short segment's t starting anywhere.
+            # With a hard multiplier, one size for t saves its shifter. For a line that can be the largest segment's,
+            # since c0 makes up for a shorter segment's t not starting at 0.
             spans = [(greatest if self.degree == 1 else int(sizes[len(sizes) // 8]),) * 2]
         heights = np.abs(found.coefficients[sloped, 1:]).max(axis=0) >> (ample.resolution + unit)
         for (least, greatest), extra in itertools.product(spans, (0, 1, 2, 4, 8, 12)):
