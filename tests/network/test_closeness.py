@@ -14,6 +14,7 @@ from torch import nn
 import knotsmith as ks
 from knotsmith.functions import as_target
 from knotsmith.network.floating import FloatNetwork, Maxima, Sums
+from knotsmith.network.quantizing.survey import survey_of
 from knotsmith.training.hardware import float_network
 
 pytestmark = pytest.mark.filterwarnings("error::knotsmith.SaturationWarning")
@@ -151,11 +152,13 @@ def test_dates_and_stray_spellings_mean_what_they_do_in_predict():
     assert design(x.iloc[3]) == design(x)[3]
 
 
-def test_a_long_tail_does_not_coarsen_the_usual_rows_at_a_given_width():
-    model, rows = random_chain((4, 8, 1), "relu"), np.random.default_rng(0).normal(size=(20_000, 4))
-    with_outlier = np.vstack([rows, [300, 0, 0, 0]])
-    usual, tailed = (ks.compile_network(model, each, bits=8).input_formats[0] for each in (rows, with_outlier))
-    assert tailed.scale < 1.5 * usual.scale
+def test_under_a_limit_on_the_bits_only_a_rare_flag_adds_rows_to_the_typical_ones():
+    rows = np.random.default_rng(0).normal(size=(500, 3)) * [1, 1, 0]
+    low, high = np.array([-30.0, -30, 0]), np.array([30.0, 30, 1])
+    survey = survey_of(random_chain((3, 4, 1), "relu"), rows, low, high, np.array([0.02]), covers=False)
+    added = survey.trace.values[:3, survey.typical : survey.plausible]
+    assert added[2].max() == 1
+    assert np.abs(added[:2]).max() < 30
 
 
 def test_a_frame_names_the_inputs_of_a_module():
