@@ -81,6 +81,7 @@ class Node:
     note: str = ""
     block: Block | None = None
     memory: str = ""  # for a table that is kept in a memory: "rom", or "ram" if it has a write port
+    kept: bool = False  # for a table that synthesis should not merge with the logic that reads it
 
     def __post_init__(self) -> None:
         if self.width > MAX_BITS:

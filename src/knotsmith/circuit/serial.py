@@ -15,7 +15,7 @@ from knotsmith.core.format import MAX_BITS, Format
 
 _ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
 _ARITY |= dict.fromkeys((Op.SLICE, Op.SHIFT, Op.NOT, Op.TABLE, Op.REGISTER), 1)
-_OPTIONAL = {"amount": 0, "size": 0, "signed": False, "name": "", "note": "", "memory": ""}
+_OPTIONAL = {"amount": 0, "size": 0, "signed": False, "name": "", "note": "", "memory": "", "kept": False}
 _MAX_SHIFT = 4096
 _MAX_CHECKED_BITS = 24
 _CHUNK = 1 << 14

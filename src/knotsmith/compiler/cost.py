@@ -40,9 +40,9 @@ class Device:
 # Rounded from least-squares fits to Yosys; `benchmarks/calibrate.py` checks them. Sums and multiples always come
 # together, so the fit cannot tell them apart, and for look-up tables they keep their known price of 1.
 _LUT4 = {"sum": 1, "multiple": 1, "row": 1, "choice": 0.55, "compare": 0.2, "product": 1.75}
-_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65}
+_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65, "kept": 1, "kept_excess": 0.75}
 _LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "product": 1.4}
-_LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2}
+_LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2, "kept": 1}
 _GATES = {"sum": 0.6, "multiple": 7.4, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}
 _GATES |= {"inversion": 0.9, "node": 1.6}
 DEVICES = {
@@ -63,7 +63,8 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     of a two-way one, and `inversion` of one that can share an adder's look-up table. `product` is a pair of bits in a
     whole multiplier. A table has `node`s in its decision diagram: `leaf4` and `leaf6` are its distinct functions of the
     low 4 and 6 address bits, `branch4` the nodes above the former, and `late_leaf` the leaves whose address comes from
-    logic, which synthesis merges into them at a loss; `late_row` is the same for a row's bypass.
+    logic, which synthesis merges into them at a loss; `late_row` is the same for a row's bypass. A bit of a small
+    table that synthesis leaves alone is `kept`, and needs `kept_excess` more LUT4s if it has over four address bits.
     """
     wiring, parts = Wiring(circuit), Parts(float)
     read: Counter[tuple[Node | None, int]] = Counter()
@@ -79,7 +80,11 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
         if node.op is Op.TABLE:
             assert node.words is not None
             parts["byte"] += len(node.words) * word_bytes(node.width)
-            tables[tuple(operands[0])].append(columns(node.words, node.width)[used].astype(np.int8))
+            if node.kept and device.prices.get("kept") and len(operands[0]) <= 6:
+                parts["kept"] += len(used)
+                parts["kept_excess"] += len(used) * ((2 << max(len(operands[0]) - 4, 0)) - 2)
+            else:
+                tables[tuple(operands[0])].append(columns(node.words, node.width)[used].astype(np.int8))
         elif node.op is Op.MULTIPLY:
             add_product(parts, len(operands[0]), len(operands[1]))
         elif node.op in (Op.LESS, Op.EQUAL):

@@ -10,6 +10,7 @@ from knotsmith.core.comments import comment
 from knotsmith.emit.memory_blocks import MemoryBlock
 from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, wrapped
 from knotsmith.emit.ports import module_head, offsets, ports_of
+from knotsmith.emit.templates import render
 from knotsmith.emit.verilog_table import literal, lookup
 
 
@@ -21,11 +22,14 @@ def verilog(circuit: Circuit, name: str, header: Sequence[str] = (), blocks: Seq
         *indented(_Module(circuit, name, blocks).lines()),
         "endmodule",
     ]
+    if any(node.kept for node in circuit.nodes):
+        lines += ["", render("fence.v", {"name": name}).rstrip()]
     return "\n".join(lines) + "\n"
 
 
 class _Module:
     def __init__(self, circuit: Circuit, name: str, blocks: Sequence[MemoryBlock]) -> None:
+        self.name = name
         self.circuit, self.net = circuit, Netlist(circuit, name)
         self.read: set[tuple[Node | None, int]] = set()
         self.blocks = {node: block for block in blocks for node in (block.table, block.output)}
@@ -79,7 +83,13 @@ class _Module:
             names = [self.net.names[table] for table in group]
             yield from ("", *(self.declare("wire", table) for table in group))
             function, flat = self.net.fresh(f"{names[0]}_table"), node in self.registered
-            yield from (*lookup(function, self.text(address), group, names, flat=flat), "")
+            if not any(table.kept for table in group):
+                yield from (*lookup(function, self.text(address), group, names, flat=flat), "")
+                return
+            word, fence = (self.net.fresh(f"{names[0]}_{suffix}") for suffix in ("word", "fence"))
+            shape = f"[{sum(table.width for table in group) - 1}:0]"
+            yield from (f"wire {shape} {word};", *lookup(function, self.text(address), group, [word], flat=flat))
+            yield from (f"{self.name}_fence {fence} {shape} (.a({word}), .y({{{', '.join(names)}}}));", "")
 
     def instance(self, block: MemoryBlock) -> Iterator[str]:
         address, data = self.text(self.net.wiring.operands(block.table)[0]), self.net.names[block.output]

@@ -89,7 +89,8 @@ def _narrowed(node: Node, known: Range) -> Node:
 def _unit(neuron: Neuron, z: Node, name: str) -> Node:
     unit, clip = neuron.unit, neuron.clip
     if isinstance(unit, Lookup):
-        return graph.table(graph.bits(z, 0, len(unit.words).bit_length() - 1), unit.words)
+        word = graph.table(graph.bits(z, 0, len(unit.words).bit_length() - 1), unit.words)
+        return replace(word, kept=True) if neuron.kept and word.op is Op.TABLE else word
     code = z if clip is None else _clipped(z, clip, name)
     if not isinstance(unit, Circuit):
         return code

@@ -52,6 +52,9 @@ class Neuron:
     # Whether holding z at the clip's low end, and at its high end, loses something and so counts as saturation. It
     # does not where the curve is flat anyway, as ReLU is below 0.
     saturates: tuple[bool, bool] = (False, False)
+    # Whether it was planned down to an FPGA's cells, and so is built as it stands: it shares no adder with another
+    # neuron, and synthesis is kept from merging its Lookup with what reads it.
+    kept: bool = False
 
     @property
     def sources(self) -> tuple[int, ...]:

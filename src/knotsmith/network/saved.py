@@ -30,6 +30,7 @@ class _SavedNeuron(msgspec.Struct, tag="sum", omit_defaults=True, forbid_unknown
     words: list[int] | None = None
     circuit: int | None = None  # its place in `circuits`, since many neurons may share one
     saturates: tuple[bool, bool] = (False, False)
+    kept: bool = False
 
 
 class _SavedLargest(msgspec.Struct, tag="largest"):
@@ -59,7 +60,7 @@ def to_fields(parts: Parts) -> dict[str, Any]:
         if isinstance(neuron, Largest):
             return _SavedLargest(neuron.sources, neuron.position)
         record, unit = _SavedNeuron([(*term,) for term in neuron.terms], neuron.bias, neuron.shift), neuron.unit
-        record.saturates = neuron.saturates
+        record.saturates, record.kept = neuron.saturates, neuron.kept
         if isinstance(unit, Clip):
             record.clip = unit.low, unit.high
         elif isinstance(unit, Lookup):
@@ -86,7 +87,7 @@ def from_fields(fields: Mapping[str, Any]) -> Parts:
         if len(units) > 1:
             raise ValueError("a neuron has more than one unit")
         terms = tuple(Term(*term) for term in entry.terms)
-        return Neuron(terms, entry.bias, entry.shift, units[0] if units else None, entry.saturates)
+        return Neuron(terms, entry.bias, entry.shift, units[0] if units else None, entry.saturates, entry.kept)
 
     ins, outs = (formats_of(side) for side in (record.input_formats, record.output_formats))
     return Parts(ins, tuple(map(neuron, record.neurons)), record.outputs, outs)

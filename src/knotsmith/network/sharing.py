@@ -16,7 +16,7 @@ from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.core.arrays import Ints
 from knotsmith.network.neuron import Largest, Neuron, Range
-from knotsmith.network.sums import Operand, add, are_disjoint, inverted
+from knotsmith.network.sums import Summand, add, are_disjoint, inverted
 
 # Searched together for common pairs. Time grows with the square of either, so the whole stays linear in the weights.
 _BLOCK_VALUES, _BLOCK_NEURONS = 32, 128
@@ -87,7 +87,7 @@ class SharedOperands:
             for source, weight, drop, bits in neuron.terms:
                 weights[numbers[_Read(source, drop, bits)]] += weight
             digits = [_Digit(part, *digit) for part, weight in weights.items() for digit in signed_digits(weight)]
-            if are_disjoint([Operand(shapes[source], place) for source, place, _ in digits]):
+            if neuron.kept or are_disjoint([Summand(shapes[source], place) for source, place, _ in digits]):
                 self._rows[index].append(set(digits))
                 continue
             rows: defaultdict[tuple[int, int], set[_Digit]] = defaultdict(set)
@@ -101,12 +101,12 @@ class SharedOperands:
             for start in range(0, len(block_rows), _BLOCK_NEURONS):
                 self._parts += _share(block_rows[start : start + _BLOCK_NEURONS], len(self._parts))
 
-    def of(self, index: int, values: Sequence[Node]) -> tuple[list[Operand], int]:
+    def of(self, index: int, values: Sequence[Node]) -> tuple[list[Summand], int]:
         """Neuron `index`'s operands, and the constant by which their sum exceeds that of its terms."""
         operands, excess = [], 0
         for source, place, sign in sorted(digit for row in self._rows.pop(index, ()) for digit in row):
             built = self._build(source, values)
-            operands.append(Operand(built.node, place, sign))
+            operands.append(Summand(built.node, place, sign))
             excess += sign * built.excess << place
         return operands, excess
 
@@ -119,8 +119,8 @@ class SharedOperands:
                 self._built[number] = _Built(node, 0)
             else:
                 low, high = self._build(part.low, values), self._build(part.high, values)
-                upper, excess = inverted(Operand(high.node, part.gap, part.sign))
-                node = add(Operand(low.node, 0), upper, "shared").node
+                upper, excess = inverted(Summand(high.node, part.gap, part.sign))
+                node = add(Summand(low.node, 0), upper, "shared").node
                 self._built[number] = _Built(node, low.excess + (part.sign * high.excess << part.gap) + excess)
         return self._built[number]
 
