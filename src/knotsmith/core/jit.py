@@ -19,12 +19,22 @@ _lock = Lock()
 
 def compiled(function: Function) -> Function:
     """Compile a function when it is first called. Division by zero gives inf or NaN, as in NumPy."""
+    return _lazy(function, _OPTIONS)
+
+
+def compiled_sums(function: Function) -> Function:
+    """As `compiled`, but floats may be added in any order, so that a loop that sums them is vectorised."""
+    return _lazy(function, _OPTIONS | {"fastmath": {"reassoc", "contract", "nsz"}})
+
+
+def _lazy(function: Function, options: dict[str, Any]) -> Function:
+    dispatcher = cache(lambda: _dispatcher(function, options))
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return _dispatcher(function)(*arguments, **keywords)
+        return dispatcher()(*arguments, **keywords)
 
-    _unregistered.append(call)
+    _unregistered.append((call, options))
     return cast(Function, call)
 
 
@@ -51,21 +61,20 @@ def processor() -> tuple[str, str, str]:
     return cpu_target.target_context.codegen().magic_tuple()
 
 
-@cache
-def _dispatcher(function: Callable[..., Any]) -> Any:
+def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     from numba import njit
 
     with _lock:
         while _unregistered:
-            _register(_unregistered.pop())
-    return _with_cache(lambda cached: njit(cache=cached, **_OPTIONS)(function), function, None)
+            _register(*_unregistered.pop())
+    return _with_cache(lambda cached: njit(cache=cached, **options)(function), function, None)
 
 
-def _register(call: Any) -> None:
+def _register(call: Any, options: dict[str, Any]) -> None:
     """Compiled callers get an overload. A dispatcher would compile twice for a variable that starts as a literal."""
     from numba.extending import overload
 
-    options = _OPTIONS | getattr(call, "options", {})
+    options = options | getattr(call, "options", {})
     overload(call, jit_options=options, strict=False)(lambda *arguments, **keywords: call.__wrapped__)
 
 

@@ -1,0 +1,95 @@
+"""The search's own bit-sliced bookkeeping, against the integer network that it exports and against SciPy."""
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+
+from knotsmith.area.annealing import MAX_DEPTH, Schedule, anneal, first_chain
+from knotsmith.area.export import export
+from knotsmith.area.lessons import Lessons
+from knotsmith.area.moves import moves_for
+from knotsmith.area.parts import Sum, Table
+from knotsmith.area.prices import FABRICS
+from knotsmith.area.search import Search
+from knotsmith.area.state import State
+from knotsmith.network.codes import encode
+from knotsmith.network.integer import Lookup
+from knotsmith.network.neuron import sum_range
+from knotsmith.tools import synthesize
+
+
+def lessons_for(classes, rows=4096):
+    """A ratio of two correlated amounts, a diagonal, a sharp box and a flag."""
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(6, rows))
+    x[0], x[1], x[5] = np.exp(0.5 * x[0]), np.exp(0.5 * x[0] + 0.2 * x[1]), x[5] > 0
+    effects = np.stack([4 * np.log(x[0] / x[1]), np.sin(x[2] - x[3]), 2.0 * (x[4] > 0.5) * x[5]])
+    y = softmax(3 * effects, axis=0) if classes else effects.sum(axis=0, keepdims=True) / 1.3
+    return Lessons(x.astype(np.float32), y.astype(np.float32))
+
+
+def trained(device, classes, cells, moves, activation="table"):
+    lessons, fabric = lessons_for(classes), FABRICS[device]
+    schedule = Schedule(fabric, activation, moves, cells * fabric.cell, 0.5, outlining=0.2)
+    *_, (_, chain) = anneal(first_chain(lessons, fabric, schedule.area), lessons, schedule, np.random.default_rng(0))
+    return chain
+
+
+@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize(
+    ("device", "activation"),
+    [("lut4", "table"), ("lut6", "table"), ("asic", "table"), ("cpu", "table"), ("lut4", "relu"), ("lut4", "hermite")],
+)
+def test_after_any_moves_the_exported_network_computes_what_the_search_believes(device, activation, classes):
+    lessons, fabric = lessons_for(classes), FABRICS[device]
+    chain = first_chain(lessons, fabric, 100 * fabric.cell)
+    state = State(chain.sketch, fabric.prices.record, 1000, MAX_DEPTH)
+    state.load(*lessons)
+    search, moves = Search(state, fabric, 0, activation, chain.price / 10), moves_for(activation, is_outlining=False)
+    search.temperature, search.limit = 3 * fabric.cell, 250 * fabric.cell  # so hot that odd moves are taken too
+    first_loss = state.loss
+    for _ in range(6):
+        search.refresh()
+        for move in search.random.choices(list(moves), k=150):
+            move(search)
+        believed = state.sums[state.slot[state.outputs]].T * state.scale
+        if classes:
+            loss = -(lessons.targets.T * log_softmax(believed, axis=1)).sum(axis=1).mean()
+        else:
+            loss = np.square(believed - lessons.targets.T).mean()
+        assert state.loss == pytest.approx(loss, abs=1e-3)
+
+        network, _ = export(state.sketch(), fabric)
+        form = network.output_formats[0]
+        outputs = form.decode(network(encode(network.input_formats, lessons.inputs.T.astype(np.float64))))
+        # A class's bias is rounded to the output's step, and the search reads its inputs in float32.
+        assert np.mean(np.abs(outputs - believed) <= classes * form.scale / 2 + 1e-9) > 0.995
+    assert state.loss < 0.8 * first_loss
+
+
+def test_no_table_is_read_through_a_sum_that_wraps():
+    for device in ("lut4", "lut6"):
+        network, _ = export(trained(device, False, 150, 3000).sketch, FABRICS[device])
+        for neuron in (neuron for neuron in network.neurons if isinstance(neuron.unit, Lookup)):
+            address = sum_range(neuron, network.ranges)
+            assert 0 <= address.low <= address.high < len(neuron.unit.words)
+
+
+def test_fixed_activations_keep_to_their_shape():
+    assert {type(part) for part in trained("lut4", False, 100, 1000, "relu").sketch.parts.values()} >= {Sum}
+    assert Table not in map(type, trained("lut4", False, 100, 1000, "relu").sketch.parts.values())
+    tables = [p for p in trained("lut4", False, 100, 1000, "hermite").sketch.parts.values() if isinstance(p, Table)]
+    assert tables
+    for table in tables:
+        assert len({tap.source for tap in table.taps}) <= 1
+        assert [tap.bit for tap in table.taps] == list(reversed(range(len(table.taps))))
+
+
+@pytest.mark.needs("yosys", "nextpnr-ice40")
+@pytest.mark.parametrize("classes", [False, True])
+def test_synthesis_keeps_to_the_area_that_the_search_counted(classes):
+    network, area = export(trained("lut4", classes, 150, 3000).sketch, FABRICS["lut4"])
+    assert 0.8 * area <= synthesize(network.circuit, families="ice40", timing=False).lut4 <= area
+    network, area = export(trained("lut6", classes, 80, 2000).sketch, FABRICS["lut6"])
+    cells = synthesize(network.circuit, families="xilinx").cells["xilinx"]
+    assert 0.8 * area <= sum(count for cell, count in cells.items() if cell.startswith("LUT")) <= 1.05 * area
