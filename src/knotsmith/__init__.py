@@ -48,7 +48,7 @@ _HOMES = {
     "load_run": "training.run",
     "runtime_table": "runtimes",
 }
-_EXTRAS = {"nn": "torch", "SplineClassifier": "sklearn", "SplineRegressor": "sklearn"}
+_EXTRAS = {"nn": "torch", "SplineClassifier": "torch", "SplineRegressor": "torch"}
 
 
 def __getattr__(name: str) -> Any:
@@ -60,7 +60,7 @@ def __getattr__(name: str) -> Any:
         module = import_module(f"knotsmith.{_HOMES.get(name, name)}")
     except ModuleNotFoundError as error:
         if error.name in _EXTRAS.values():
-            error.add_note(f"knotsmith.{name} needs the torch extra. Run: pip install torch scikit-learn")
+            error.add_note(f"knotsmith.{name} needs the torch extra. Run: pip install torch")
         raise
     return module if name == "nn" else getattr(module, name)
 

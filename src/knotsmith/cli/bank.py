@@ -78,7 +78,7 @@ class _RunLayer:
 
     @property
     def channels(self) -> int:
-        return self.run.network.widths[1 + self.layer]
+        return self.run.perceptron.widths[1 + self.layer]
 
     groups = channels
 

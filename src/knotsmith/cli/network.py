@@ -44,8 +44,10 @@ class NetworkArguments:
 def is_network(word: str) -> bool:
     if not os.path.isdir(word):  # noqa: PTH112  # Path.is_dir raises on a long formula
         return word.lower().endswith(".onnx")
-    from knotsmith.training.run import is_run
+    from knotsmith.training.run import is_run, require_single_run
 
+    if not is_run(word):
+        require_single_run(Path(word))
     return is_run(word)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from knotsmith.cli.output import print_notes, show
 from knotsmith.cli.reading import Reading
-from knotsmith.cli.train import DEFAULT_NETWORK, NetworkOptions, Several, TableOptions, repeating
+from knotsmith.cli.train import DEFAULT_DESCENT, DescentOptions, Several, TableOptions, repeating
 from knotsmith.core.files import require_unused, write_folder
 from knotsmith.core.spelling import UNSTATED
 from knotsmith.core.stored import to_json
@@ -22,7 +22,7 @@ def study(
     activations: Annotated[tuple[str, ...], Several] = STUDIED,
     seeds: int = 10,
     equal_parameters: bool = False,
-    network: NetworkOptions = DEFAULT_NETWORK,
+    network: DescentOptions = DEFAULT_DESCENT,
     test_fraction: float = 0.2,
     spelling: Reading = UNSTATED,
     force: bool = False,

@@ -1,16 +1,17 @@
 """`knotsmith train`, and the options that it shares with `knotsmith study`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from knotsmith.area.options import AreaOptions
 from knotsmith.cli.output import print_notes, show
 from knotsmith.cli.reading import Reading
 from knotsmith.core.command import command_line
 from knotsmith.core.spelling import UNSTATED, Spelling
-from knotsmith.training.settings import Settings
+from knotsmith.training.settings import Settings, choose_training
 
 Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
 
@@ -32,7 +33,7 @@ class TableOptions:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class NetworkOptions:
+class DescentOptions:
     hidden: Annotated[tuple[int, ...], Several] = tuple(Settings.hidden)
     """The width of each hidden layer, as in --hidden 64 32."""
     init: str = Settings.init
@@ -59,7 +60,20 @@ class NetworkOptions:
     """The share of the rows, after the test rows, that picks the model."""
 
 
-DEFAULT_NETWORK = NetworkOptions()
+@Parameter(name="*", group="Training for area")
+@dataclass(frozen=True, kw_only=True)
+class CircuitArguments:
+    area: Annotated[tuple[int, ...], Several] = ()
+    """Learn a circuit of at most this size, in place of a float network. Several sizes give a run for each."""
+    device: str = AreaOptions.device
+    """What the area counts: lut4 (iCE40 logic cells), lut6 (Xilinx LUTs), asic (gates) or cpu (bytes of flash)."""
+    effort: float = AreaOptions.effort
+    """How long to search, as a multiple of the usual minute or two."""
+    teacher: Annotated[bool, Parameter(negative="--no-teacher")] = True
+    """Have a strong model label extra rows to learn from."""
+
+
+DEFAULT_DESCENT, DEFAULT_CIRCUIT = DescentOptions(), CircuitArguments()
 
 
 def train(
@@ -68,8 +82,9 @@ def train(
     *,
     table: TableOptions,
     out: Path = Path("run"),
-    activation: str = Settings.activation,
-    network: NetworkOptions = DEFAULT_NETWORK,
+    circuit: CircuitArguments = DEFAULT_CIRCUIT,
+    activation: str | None = None,
+    network: DescentOptions = DEFAULT_DESCENT,
     test_fraction: float | None = None,
     test: Path | None = None,
     seed: int = 0,
@@ -79,7 +94,7 @@ def train(
 ) -> None:
     """Train a network with learned activations on a table, and report its error on held-out rows.
 
-    Example: knotsmith train houses.csv --target price --out run/
+    Example: knotsmith train houses.csv --target price --area 400 --out run/
 
     Parameters
     ----------
@@ -89,6 +104,7 @@ def train(
         The folder for the model and its report.
     activation
         A spline basis (hermite, catmull-rom, bspline, linear) or a fixed function (tanh, relu, gelu, silu, sigmoid).
+        By default hermite. With --area: a basis, relu, or by default table, which is any learned look-up table.
     test_fraction
         The share of the rows that is held out and only scored. By default 0.2; 0 keeps none.
     test
@@ -100,42 +116,46 @@ def train(
     json
         Print one JSON object.
     """
-    from knotsmith.core.files import require_unused
+    from knotsmith.core.files import require_unused, write_folder
     from knotsmith.training.data.dataset import read_dataset
     from knotsmith.training.data.new_rows import learning_and_test
     from knotsmith.training.run import FILES
 
-    settings = Settings(activation=activation, **asdict(network))
-    require_unused(out, FILES, overwrite=force)
+    settings = choose_training(
+        asdict(network), activation, circuit.area, circuit.device, circuit.effort, circuit.teacher
+    )
+    is_front = isinstance(settings, AreaOptions) and len(settings.areas) > 1
+    require_unused(
+        out, [*FILES, *(f"{area}/{name}" for area in circuit.area for name in FILES if is_front)], overwrite=force
+    )
     dataset = read_dataset(data, **asdict(table), spelling=spelling)
     learning, held = learning_and_test(dataset, test_fraction, test, seed=seed, spelling=spelling)
-
-    from knotsmith.training.assessment import assess
-    from knotsmith.training.learn import learn
-    from knotsmith.training.reporting.page import run_page
-
-    run, history = learn(learning.features, learning.target, settings, classify=dataset.classify, seed=seed)
-    if run.record["ending"] == "interrupted" and run.record["best_step"] == 0:
-        raise KeyboardInterrupt
-    run = run.tested(run.encoding.encode(held.features), run.target.encode(held.target))
-    assessment = assess(run.network, run.encoding, run.target, learning, held)
-    run = replace(run, record=run.record | assessment.fields())
     options = {"activation": activation, "test_fraction": test_fraction, "test": test, "seed": seed, "out": out}
-    command = repeating(data, train, table, network, spelling, **options)
-    run.save(out, report=run_page(run, assessment, dataset, history, command), overwrite=force)
-    saved = f"Saved the model in {out}, and its report in {out / 'report.html'}."
+    command = repeating(data, train, table, network, spelling, **asdict(circuit), **options)
+
+    from knotsmith.training.delivery import deliver_circuits, deliver_float_network
+
+    if isinstance(settings, AreaOptions):
+        delivery = deliver_circuits(dataset, learning, held, settings, circuit.teacher, seed, command)
+    else:
+        delivery = deliver_float_network(dataset, learning, held, settings, seed, command)
+    write_folder(out, delivery.files, owner="run", overwrite=force)
+    what = f"the models in {out}, and their" if is_front else f"the model in {out}, and its"
+    saved = f"Saved {what} report in {out / 'report.html'}."
     print_notes(dataset.notes)
-    fields = run.fields() | {"notes": dataset.notes, "out": str(out)}
-    show("\n".join([dataset.task_sentence, run.summary(), saved]), fields, as_json=json)
-    if run.record["ending"] == "interrupted":
+    fields = delivery.fields | {"notes": dataset.notes, "out": str(out)}
+    show("\n".join([dataset.task_sentence, delivery.summary, saved]), fields, as_json=json)
+    if delivery.interrupted:
         raise KeyboardInterrupt
 
 
 def repeating(
-    data: Path, function: Any, table: TableOptions, network: NetworkOptions, spelling: Spelling, **others: Any
+    data: Path, function: Any, table: TableOptions, network: DescentOptions, spelling: Spelling, **others: Any
 ) -> str:
     """The command that repeats this call, with the options that differ from their defaults."""
-    defaults = asdict(TableOptions(target="")) | asdict(DEFAULT_NETWORK) | function.__kwdefaults__
+    defaults = (
+        asdict(TableOptions(target="")) | asdict(DEFAULT_DESCENT) | asdict(DEFAULT_CIRCUIT) | function.__kwdefaults__
+    )
     given = asdict(table) | asdict(network) | others
     changed = {name: value for name, value in given.items() if value != defaults[name]}
     return command_line([function.__name__, data], changed | spelling.given())

@@ -90,7 +90,8 @@ class CompiledNetwork:
 
     def _warn(self, inputs: Bools, neurons: Bools) -> None:
         rows = inputs.any(axis=-1) | neurons
-        if rows.any():
+        # A network with no `bits` was trained as a circuit, so saturating is part of its model.
+        if rows.any() and self.bits is not None:
             columns = np.flatnonzero(inputs.reshape(-1, inputs.shape[-1]).any(axis=0))
             places = [f"the input {self.input_names[column]!r}" for column in columns[:5]]
             places += ["other inputs"] * (len(columns) > 5) + ["some neurons"] * bool(neurons.any())

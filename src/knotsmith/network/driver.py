@@ -24,7 +24,7 @@ _CALIBRATION = "the calibration inputs"
 
 def compile_network(
     model: Any,
-    calibration: Any,
+    calibration: Any = None,
     bits: int | None = None,
     *,
     test: tuple[Any, Any] | None = None,
@@ -44,7 +44,8 @@ def compile_network(
 
     Args:
         model: an `nn.Module`, an ONNX path or model, a scikit-learn MLP or pipeline, or one of our estimators.
-        calibration: typical inputs, a row each. A data frame's columns name the inputs.
+        calibration: typical inputs, a row each. A data frame's columns name the inputs. An estimator that was
+            trained for area is a circuit already, and needs none.
         bits: instead, the most that an input or an activation gets. Rare extremes may then saturate.
         test: held-out `(inputs, targets)`, scored in float and in fixed point.
         metric: "accuracy" or "nrmse"; by default the first if the targets are one class a row for several outputs.
@@ -60,6 +61,12 @@ def compile_network(
     options = NetworkOptions(
         bits=bits, max_loss=max_loss, argmax=argmax, device=device, stages=stages, name=name, **ports
     )
+    if hasattr(model, "trained_design") and (design := model.trained_design(options, test)):
+        return (
+            design if input_names is None else replace(design, input_names=_names(input_names, len(design.input_names)))
+        )
+    if calibration is None:
+        raise InputError("The model needs typical inputs, to set the range of each value. Give calibration=rows.")
     labels = labels_of(calibration)
     shape = (len(labels),) if labels else as_finite(_CALIBRATION, calibration).shape[1:]
     imported = import_model(model, shape)
@@ -81,10 +88,7 @@ def compile_imported(
     columns = network.input_names if imported.named or labels is None else [str(label) for label in labels]
     given = as_finite(_CALIBRATION, by_name(_CALIBRATION, calibration, columns))
     rows = as_rows(_CALIBRATION, given, width, MIN_CALIBRATION_ROWS)
-    names = tuple(map(str, columns if input_names is None else input_names))
-    if len(names) != width or len({*names}) < width:
-        raise InputError(f"There are {len({*names})} different input names for {width} inputs. Give one for each.")
-    network = replace(network, input_names=names)
+    network = replace(network, input_names=_names(columns if input_names is None else input_names, width))
     classifier, held_out = classifier_of(network), None
     if metric is not None:
         require_choice("metric", metric, ("nrmse", "accuracy"))
@@ -95,6 +99,13 @@ def compile_imported(
     ranges = Calibration(rows, rows.min(axis=0), rows.max(axis=0))
     design = compile_float(network, ranges, options, test=held_out, classifier=classifier if is_classifier else None)
     return replace(design, input_shape=given.shape[1:], notes=(*imported.notes, *design.notes))
+
+
+def _names(given: Sequence[str], width: int) -> tuple[str, ...]:
+    names = tuple(map(str, given))
+    if len(names) != width or len({*names}) < width:
+        raise InputError(f"There are {len({*names})} different input names for {width} inputs. Give one for each.")
+    return names
 
 
 def compile_float(

@@ -15,18 +15,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
+from knotsmith.area.options import AreaOptions
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.fitting import Fit
+from knotsmith.network import NetworkDesign
 from knotsmith.network.floating import FloatNetwork
+from knotsmith.network.options import NetworkOptions
+from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.dataset import MAX_SEED
 from knotsmith.training.data.encoding import probabilities, typed_column
 from knotsmith.training.descent.modules import to_torch
-from knotsmith.training.hardware import float_network
+from knotsmith.training.for_area.learn import learn_for_area
+from knotsmith.training.hardware import compile_run, float_network
 from knotsmith.training.learn import learn
 from knotsmith.training.run import Run
-from knotsmith.training.settings import Settings
+from knotsmith.training.settings import Settings, choose_training
 
 
 class _SplineNetwork(BaseEstimator):
@@ -34,7 +39,11 @@ class _SplineNetwork(BaseEstimator):
         self,
         hidden: Sequence[int] = Settings.hidden,
         *,
-        activation: str = Settings.activation,
+        area: int | None = None,
+        device: str = AreaOptions.device,
+        effort: float = AreaOptions.effort,
+        teacher: Any = True,
+        activation: str | None = None,
         init: str = Settings.init,
         knots: int = Settings.knots,
         domain: tuple[float, float] = Settings.domain,
@@ -49,6 +58,10 @@ class _SplineNetwork(BaseEstimator):
         random_state: Any = 0,
     ) -> None:
         self.hidden = hidden
+        self.area = area
+        self.device = device
+        self.effort = effort
+        self.teacher = teacher
         self.activation = activation
         self.init = init
         self.knots = knots
@@ -68,7 +81,9 @@ class _SplineNetwork(BaseEstimator):
         # A fit that fails must not leave the last one's model beside the new data's column names.
         for name in [name for name in vars(self) if name.endswith("_") or name == "_run"]:
             delattr(self, name)
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        descent = {field.name: getattr(self, field.name) for field in fields(Settings) if field.name != "activation"}
+        areas = () if self.area is None else [self.area]
+        settings = choose_training(descent, self.activation, areas, self.device, self.effort, self.teacher)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -76,7 +91,11 @@ class _SplineNetwork(BaseEstimator):
         x, target = self._frame(X, reset=True), self._series(y)
         check_consistent_length(x, target)
         seed = require_integer("random_state", seed, 0, MAX_SEED)
-        run, self.history_ = learn(x, target, settings, classify=is_classifier(self), seed=seed)
+        if isinstance(settings, Settings):
+            run, self.history_ = learn(x, target, settings, classify=is_classifier(self), seed=seed)
+        else:
+            teaching = {"teacher": self.teacher, "as_frame": hasattr(self, "feature_names_in_")}
+            (run,) = learn_for_area(x, target, settings, classify=is_classifier(self), seed=seed, **teaching).values()
         self._run, self.record_, self.calibration_ = run, run.record, run.calibration
         self.encoding_, self.target_, self.network_ = run.encoding, run.target, run.network
         if is_classifier(self):
@@ -88,17 +107,24 @@ class _SplineNetwork(BaseEstimator):
     def curve(self, layer: int = 0, channel: int = 0) -> Fit:
         """The learned activation of one neuron, ready for `knotsmith.fit` or `knotsmith.compile`."""
         check_is_fitted(self)
-        return Fit.of(self.network_.curve(layer, channel), f"activation {layer}:{channel}")
+        return Fit.of(self._run.perceptron.curve(layer, channel), f"activation {layer}:{channel}")
 
     def to_torch(self) -> nn.Sequential:
         """The network as PyTorch modules, from standardised inputs to standardised outputs or logits."""
         check_is_fitted(self)
-        return to_torch(self.network_)
+        return to_torch(self._run.perceptron)
 
     def float_network(self) -> FloatNetwork:
         """What `knotsmith.compile_network` compiles: from raw values to the target's, or to a score for each class."""
         check_is_fitted(self)
         return float_network(self._run)
+
+    def trained_design(self, options: NetworkOptions, test: tuple[Any, Any] | None) -> NetworkDesign | None:
+        """What `knotsmith.compile_network` gives instead, if the model was trained for area."""
+        check_is_fitted(self)
+        if not isinstance(self.network_, TrainedCircuit):
+            return None
+        return compile_run(self._run if test is None else self.to_run(*test), options)
 
     def to_run(self, X_test: ArrayLike, y_test: ArrayLike) -> Run:
         """The model with its score on rows that it has not seen, of which it keeps a bounded number."""
@@ -151,7 +177,8 @@ class SplineRegressor(RegressorMixin, _SplineNetwork):
 
     It scales its inputs and its target, fills in missing numbers, encodes a DataFrame's text and categorical
     columns, and picks the learning rate, the weight decay and the stopping point on validation rows that it sets
-    aside. The parameters are the options of `knotsmith train`.
+    aside. With an `area` it learns a circuit of at most that size instead, and `teacher` may be any fitted model.
+    The parameters are the options of `knotsmith train`.
     """
 
     def predict(self, X: ArrayLike) -> Floats:

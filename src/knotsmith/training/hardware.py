@@ -1,5 +1,7 @@
 """A run's network as hardware, in the table's own units."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from knotsmith.core.errors import InputError
@@ -8,13 +10,17 @@ from knotsmith.network import NetworkDesign
 from knotsmith.network.classes import Classifier
 from knotsmith.network.driver import compile_float
 from knotsmith.network.floating import Activation, FloatNetwork
-from knotsmith.network.options import NetworkOptions
+from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.options import DEFAULT_OPTIONS, NetworkOptions
 from knotsmith.network.quantizing.closeness import Calibration
-from knotsmith.network.scores import HeldOut
+from knotsmith.network.scores import HeldOut, Scores
+from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.run import Run
 
 
 def compile_run(run: Run, options: NetworkOptions) -> NetworkDesign:
+    if isinstance(run.network, TrainedCircuit):
+        return _circuit_design(run, run.network.integers, options)
     encoding, target, classifier = run.encoding, run.target, classifier_of(run)
     mean, scale = encoding.input_mean, encoding.input_scale
     answers = run.test_targets if classifier else run.test_targets[:, None] * target.scale + target.mean
@@ -27,13 +33,34 @@ def compile_run(run: Run, options: NetworkOptions) -> NetworkDesign:
     return compile_float(float_network(run), calibration, options, test=test, classifier=classifier)
 
 
+def _circuit_design(run: Run, network: IntegerNetwork, options: NetworkOptions) -> NetworkDesign:
+    """Exactly the network that was trained. Its area is counted for its own device, unless another is named."""
+    if options.bits is not None or options.max_loss is not None:
+        option = "bits" if options.max_loss is None else "max_loss"
+        raise InputError(
+            f"This network was trained for area, and its bits are settled. Leave out {option}, or train for "
+            "another area."
+        )
+    encoding, metric, record = run.encoding, run.target.metric, run.record
+    scores = (
+        Scores(record["test_rows"], metric=metric, fixed_score=record[f"test_{metric}"])
+        if record.get("test_rows")
+        else None
+    )
+    rows = np.vstack([run.test_inputs, run.calibration]) * encoding.input_scale + encoding.input_mean
+    if options.device == DEFAULT_OPTIONS.device:
+        options = replace(options, device=record["device"])
+    names = encoding.input_names, run.target.output_names
+    return NetworkDesign.of(network, *names, rows, scores=scores, classifier=classifier_of(run), options=options)
+
+
 def classifier_of(run: Run) -> Classifier | None:
     return None if run.target.classes is None else Classifier(tuple(map(str, run.target.classes)))
 
 
 def float_network(run: Run) -> FloatNetwork:
     """From raw feature values to the target's values, or to a score for each class: standardisation is folded in."""
-    network, encoding, target = run.network, run.encoding, run.target
+    network, encoding, target = run.perceptron, run.encoding, run.target
     layers = []
     for depth, layer in enumerate(network.layers):
         weight, bias = layer.weight.astype(np.float64), layer.bias.astype(np.float64)
@@ -48,5 +75,4 @@ def float_network(run: Run) -> FloatNetwork:
         else:
             curves = [network.curve(depth, channel) for channel in range(len(bias))]
         layers.append((weight, bias, curves))
-    outputs = [target.name] if target.classes is None else [f"{target.name}={label}" for label in target.classes]
-    return FloatNetwork.chain(layers, encoding.input_names, outputs)
+    return FloatNetwork.chain(layers, encoding.input_names, target.output_names)

@@ -18,13 +18,15 @@ from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import read_part, reading, require_fields, to_json, with_parts
 from knotsmith.fitting import Fit
+from knotsmith.network.integer import IntegerNetwork
 from knotsmith.training.assessment.wording import score_sentences
+from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.settings import BASES, STANDARD
 
-FORMAT_VERSION = 1
-FILES = ("run.json", "model.safetensors", "rows.safetensors", "report.html")
+FORMAT_VERSION = 2
+FILES = ("run.json", "model.safetensors", "circuit.json", "rows.safetensors", "report.html")
 MAX_CALIBRATION_ROWS = 4096
 MAX_TEST_ROWS = 10_000
 _MAX_CELLS = 2_000_000
@@ -33,7 +35,7 @@ _ENDINGS = {"stopped early": ", then stopped early", "interrupted": ", then was 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    network: Perceptron
+    network: Perceptron | TrainedCircuit
     encoding: Encoding
     target: Response
     record: dict[str, Any]  # the settings and the results of training
@@ -51,7 +53,19 @@ class Run:
     def summary(self) -> str:
         return "\n".join([*self.training_sentences(), *score_sentences(self.record, self.target)])
 
+    @property
+    def perceptron(self) -> Perceptron:
+        """The float network, which a run that was trained for area does not have."""
+        if isinstance(self.network, TrainedCircuit):
+            raise InputError(
+                "This network was trained for area, so it is a circuit already, with no layers of float weights or "
+                "splines. Compile it whole, or train without an area."
+            )
+        return self.network
+
     def training_sentences(self) -> list[str]:
+        if isinstance(self.network, TrainedCircuit):
+            return self.network.sentences(self.record)
         record, network, ending = self.record, self.network, _ENDINGS.get(self.record["ending"], "")
         return [
             f"The {'-'.join(map(str, network.widths))} network, with {network.activation} activations and "
@@ -87,12 +101,12 @@ class Run:
 
     def curve(self, activation: str) -> Fit:
         """The learned curve that `LAYER:CHANNEL` names."""
-        hidden = self.network.widths[1:-1]
+        hidden = self.perceptron.widths[1:-1]
         found = re.fullmatch(r"\s*(\d{1,9})\s*:\s*(\d{1,9})\s*", activation)
         if not found or int(found[1]) >= len(hidden) or int(found[2]) >= hidden[int(found[1])]:
             ranges = ", ".join(f"{layer}:0 to {layer}:{width - 1}" for layer, width in enumerate(hidden))
             raise InputError(f"The run has no activation {activation!r}. Give LAYER:CHANNEL, from {ranges}.")
-        return Fit.of(self.network.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
+        return Fit.of(self.perceptron.curve(int(found[1]), int(found[2])), f"activation {found[1]}:{found[2]}")
 
     def save(self, folder: StrPath, *, report: str | None = None, overwrite: bool = False) -> Path:
         return write_folder(folder, self.files(report), owner="run", overwrite=overwrite)
@@ -100,22 +114,24 @@ class Run:
     def files(self, report: str | None = None) -> dict[str, str | bytes]:
         """What `save` writes, by file name."""
         body = {
-            "activation": self.network.activation,
-            "widths": self.network.widths,
-            "knots": self.network.knots.tolist(),
             "features": [asdict(feature) for feature in self.encoding.features],
             "numbered_by_place": self.encoding.numbered_by_place,
             "target": asdict(self.target),
             "record": self.record,
         }
-        tensors = {
-            f"{number}.{name}": array
-            for number, layer in enumerate(self.network.layers)
-            for name, array in vars(layer).items()
-            if array is not None
-        }
         rows = {"calibration": self.calibration, "test_inputs": self.test_inputs, "test_targets": self.test_targets}
-        parts = {"model.safetensors": _packed(tensors), "rows.safetensors": _packed(rows)}
+        parts, network = {"rows.safetensors": _packed(rows)}, self.network
+        if isinstance(network, TrainedCircuit):
+            body["is_circuit"], parts["circuit.json"] = True, msgspec.json.encode(network.integers.to_fields())
+        else:
+            body |= {"activation": network.activation, "widths": network.widths, "knots": network.knots.tolist()}
+            tensors = {
+                f"{number}.{name}": array
+                for number, layer in enumerate(network.layers)
+                for name, array in vars(layer).items()
+                if array is not None
+            }
+            parts["model.safetensors"] = _packed(tensors)
         files: dict[str, str | bytes] = {"run.json": to_json("run", FORMAT_VERSION, with_parts(body, parts)), **parts}
         return files | ({"report.html": report} if report else {})
 
@@ -129,45 +145,68 @@ def is_run(path: StrPath) -> bool:
     return (Path(path) / "run.json").is_file()
 
 
+def require_single_run(folder: Path) -> None:
+    """Refuse a folder that holds a front of runs."""
+    if inner := sorted(
+        (path.parent.name for path in folder.glob("[0-9]*/run.json")), key=lambda name: (len(name), name)
+    ):
+        raise InputError(
+            f"{folder} holds a run for each of the areas {', '.join(inner)}. Give one, such as {folder / inner[0]}."
+        )
+
+
 def load_run(folder: StrPath) -> Run:
     """Open a folder that `knotsmith train` or an estimator's `save` wrote."""
     folder = Path(folder)
     if not is_run(folder):
+        require_single_run(folder)
         raise InputError(f"{folder} is not a run: it has no run.json. Give the --out folder of `knotsmith train`.")
     with reading(folder / "run.json", "run", FORMAT_VERSION) as fields:
-        require_choice("activation", fields["activation"], BASES + STANDARD)
-        tensors, rows = (_unpacked(folder / f"{part}.safetensors", fields) for part in ("model", "rows"))
-        count = len(fields["widths"]) - 1
-        layers = []
-        for number in range(count):
-            curves = ("points", "pieces") if fields["activation"] in BASES and number < count - 1 else ()
-            layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
-        network = Perceptron(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
         require_fields([*fields["features"], fields["target"]], "mean", "scale")
-        encoding = msgspec.convert(fields, Encoding)
-        run = Run(network, encoding, msgspec.convert(fields["target"], Response), dict(fields["record"]), **rows)
-        _check(run, fields["widths"])
+        encoding, target = msgspec.convert(fields, Encoding), msgspec.convert(fields["target"], Response)
+        _check_columns(encoding, target)
+        network: Perceptron | TrainedCircuit
+        if fields.get("is_circuit"):
+            integers = IntegerNetwork.from_fields(msgspec.json.decode(read_part(folder / "circuit.json", fields)))
+            encoding = replace(encoding, is_precise=True)
+            network = TrainedCircuit(integers, encoding, target)
+        else:
+            network = _perceptron(_unpacked(folder / "model.safetensors", fields), fields, encoding, target)
+        run = Run(network, encoding, target, dict(fields["record"]), **_unpacked(folder / "rows.safetensors", fields))
+        if run.test_inputs.shape != (len(run.test_targets), len(encoding.input_names)):
+            raise ValueError("the test rows belong to another network")
+        if not np.isfinite(network(run.calibration[:1])).all():
+            raise ValueError("a weight is not finite")
+        if isinstance(network, TrainedCircuit):
+            run.summary()  # `compile` reads the record too
     return run
 
 
-def _check(run: Run, widths: list[int]) -> None:
-    """Raises one of the errors that `reading` reports as damage."""
-    network, encoding, target = run.network, run.encoding, run.target
+def _check_columns(encoding: Encoding, target: Response) -> None:
+    """Raises one of the errors that `reading` reports as damage, as `_perceptron` does."""
     scales = np.r_[encoding.input_scale, target.scale].astype(np.float64)
     if (scales <= 0).any() or np.abs([*scales, *encoding.input_mean, target.mean]).max() > MAX_MAGNITUDE:
         raise ValueError("a scale or a mean is out of range")
     if target.classes is not None and (len(target.classes) < 2 or np.ndim(target.classes) != 1):
         raise ValueError("the classes are not a list of labels")
+
+
+def _perceptron(
+    tensors: Mapping[str, NDArray[Any]], fields: Mapping[str, Any], encoding: Encoding, target: Response
+) -> Perceptron:
+    require_choice("activation", fields["activation"], BASES + STANDARD)
+    widths, layers = fields["widths"], []
+    for number in range(len(widths) - 1):
+        curves = ("points", "pieces") if fields["activation"] in BASES and number < len(widths) - 2 else ()
+        layers.append(Layer(*(tensors[f"{number}.{name}"] for name in ("weight", "bias", *curves))))
+    network = Perceptron(layers, fields["activation"], np.array(fields["knots"], dtype=np.float64))
     if network.widths != widths or [len(encoding.input_names), target.outputs] != [widths[0], widths[-1]]:
         raise ValueError("the weights belong to another network")
     if any(layer.pieces is not None and layer.pieces.shape[1] != len(network.knots) + 1 for layer in network.layers):
         raise ValueError("the curves have other knots")
     if len(network.knots) and not np.allclose(np.diff(network.knots), np.ptp(network.knots) / (len(network.knots) - 1)):
         raise ValueError("the knots are not evenly spaced")
-    if run.test_inputs.shape != (len(run.test_targets), widths[0]):
-        raise ValueError("the test rows belong to another network")
-    if not np.isfinite(network(run.calibration[:1])).all():
-        raise ValueError("a weight is not finite")
+    return network
 
 
 def _packed(arrays: Mapping[str, NDArray[Any]]) -> bytes:

@@ -1,12 +1,13 @@
 """What a user may choose about training, checked once, and the defaults that follow from the data's size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from knotsmith.area.options import AreaOptions
 from knotsmith.core.errors import InputError, require_choice, require_integer
 
 BASES = ("hermite", "catmull-rom", "bspline", "linear")
@@ -93,6 +94,34 @@ class Settings:
         widths = [inputs, *self.hidden, outputs]
         weights = sum((before + 1) * after for before, after in pairwise(widths))
         return weights + self.is_spline * self.knots * sum(self.hidden)
+
+
+def choose_training(
+    descent: Mapping[str, Any],
+    activation: str | None,
+    areas: Sequence[int],
+    device: str,
+    effort: float,
+    teacher: object,
+) -> Settings | AreaOptions:
+    """The settings of a float network or, given `areas`, of circuits. An option of the other kind is refused."""
+    settings = Settings(**descent, activation=Settings.activation if areas or activation is None else activation)
+    if not areas:
+        given = {
+            "device": device != AreaOptions.device,
+            "effort": effort != AreaOptions.effort,
+            "teacher": teacher is not True,
+        }
+        if any(given.values()):
+            raise InputError(
+                f"{max(given, key=given.__getitem__)} applies to training for area. Give an area too, or leave it out."
+            )
+        return settings
+    if changed := [name for name in descent if getattr(settings, name) != getattr(Settings, name)]:
+        raise InputError(
+            f"{changed[0]} applies to a float network, and training for area chooses its own shape. Leave it out."
+        )
+    return AreaOptions(areas=areas, device=device, effort=effort, activation=activation or AreaOptions.activation)
 
 
 def require_between(what: str, value: object, low: float, high: float) -> float:

@@ -1,7 +1,7 @@
 """A record's measures as sentences. The record of an older run, or of an estimator, has only some of them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from knotsmith.training.data.encoding import Response
@@ -62,6 +62,10 @@ def amount(value: float) -> str:
     return f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def _score(found: Mapping[str, Any], target: Response) -> str:
     if target.classes is None:
         return f"RMSE {amount(found['rmse'])}" if "rmse" in found else f"NRMSE {found['nrmse']:.4f}"
@@ -70,13 +74,13 @@ def _score(found: Mapping[str, Any], target: Response) -> str:
 
 def _recall(by_class: Mapping[str, float | None]) -> str:
     known = sorted((recall, label) for label, recall in by_class.items() if recall is not None)
-    listed = ", ".join(f"{recall:.1%} of {label!r}" for recall, label in known[:_LISTED])
-    return f"{'Lowest recall' if len(known) > _LISTED else 'Recall'}: {listed}." if known else ""
+    shown = ", ".join(f"{recall:.1%} of {label!r}" for recall, label in known[:_LISTED])
+    return f"{'Lowest recall' if len(known) > _LISTED else 'Recall'}: {shown}." if known else ""
 
 
 def _effects(sizes: Mapping[str, float], target: Response) -> list[str]:
     largest = list(sizes.items())[:_LISTED]
-    listed = ", ".join(f"{name} by {f'{size:.1%}' if target.classes else amount(size)}" for name, size in largest)
-    return [f"Shuffling a column moves {'the probabilities' if target.classes else target.name}: {listed}."] * bool(
+    shown = ", ".join(f"{name} by {f'{size:.1%}' if target.classes else amount(size)}" for name, size in largest)
+    return [f"Shuffling a column moves {'the probabilities' if target.classes else target.name}: {shown}."] * bool(
         sizes
     )

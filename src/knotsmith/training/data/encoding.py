@@ -77,6 +77,7 @@ class Feature:
 class Encoding:
     features: list[Feature]
     numbered_by_place: bool = False  # `column 3` is the file's third, even if one before it is empty
+    is_precise: bool = False  # inputs are float64, so that a circuit's codes are those of the raw values
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, rows: Ints) -> "Encoding":
@@ -95,9 +96,16 @@ class Encoding:
     def input_scale(self) -> Floats:
         return np.array([feature.scale for feature in self.features for _ in feature.input_names])
 
-    def encode(self, frame: pd.DataFrame, rows: Ints | slice = slice(None)) -> NDArray[np.float32]:
+    @property
+    def input_columns(self) -> Ints:
+        """The number of each input's feature."""
+        return np.repeat(np.arange(len(self.features)), [len(feature.input_names) for feature in self.features])
+
+    def encode(self, frame: pd.DataFrame, rows: Ints | slice = slice(None)) -> NDArray[Any]:
         """(rows, inputs), from the frame's columns of the features' names."""
-        inputs = np.empty((len(frame.index[rows]), len(self.input_names)), dtype=np.float32)
+        inputs = np.empty(
+            (len(frame.index[rows]), len(self.input_names)), np.float64 if self.is_precise else np.float32
+        )
         start = 0
         for feature in self.features:
             if feature.name not in frame:
@@ -107,7 +115,7 @@ class Encoding:
             start = end
         return inputs
 
-    def encode_new(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+    def encode_new(self, frame: pd.DataFrame) -> NDArray[Any]:
         """`encode`, with a warning for each column that holds what training never saw."""
         inputs = self.encode(frame)
         for feature in self.features:
@@ -150,6 +158,10 @@ class Response:
     @property
     def outputs(self) -> int:
         return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def output_names(self) -> list[str]:
+        return [self.name] if self.classes is None else [f"{self.name}={label}" for label in self.classes]
 
     def encode(self, y: pd.Series) -> NDArray[Any]:
         """Standardised values, or class numbers with -1 for a class that training never saw."""

@@ -4,10 +4,10 @@ import pandas as pd
 
 from knotsmith.report import COLORS, Facts, Picture, Section, canvas, page, to_svg
 from knotsmith.training.assessment import Assessment
-from knotsmith.training.assessment.wording import has_learned, score_sentences
+from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.data.dataset import Dataset
 from knotsmith.training.reporting.pictures import CURVES_CAPTION, curves_picture, loss_name
-from knotsmith.training.reporting.sections import data_section, effects_section, headline, score_section
+from knotsmith.training.reporting.sections import data_section, effects_section, headline, score_section, tone_of
 from knotsmith.training.run import Run
 
 
@@ -15,8 +15,8 @@ def run_page(run: Run, assessment: Assessment, dataset: Dataset, history: pd.Dat
     record = run.record
     sections = [score_section(assessment), effects_section(assessment, dataset)]
     settings = ["activation", "learning_rate", "weight_decay", "batch_size", "seed"]
-    if len(run.network.knots):
-        curves = curves_picture(run.network, run.calibration, record["init"], limit=16, caption=CURVES_CAPTION)
+    if len(run.perceptron.knots):
+        curves = curves_picture(run.perceptron, run.calibration, record["init"], limit=16, caption=CURVES_CAPTION)
         sections.append(Section("Learned activations", [curves]))
         settings += ["init", "knots", "knot_rate", "smoothing"]
     facts = Facts({name.replace("_", " "): record[name] for name in settings})
@@ -25,9 +25,9 @@ def run_page(run: Run, assessment: Assessment, dataset: Dataset, history: pd.Dat
         f"A model of {run.target.name}",
         " ".join(score_sentences(record, run.target)[:2]),
         [*sections, training, data_section(dataset, run.encoding)],
-        headline=headline(assessment) | {"parameters": run.network.parameters},
+        headline=headline(assessment) | {"parameters": run.perceptron.parameters},
         command=command,
-        tone="good" if has_learned(record, run.target) and record["ending"] != "interrupted" else "caution",
+        tone=tone_of(run),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from knotsmith.report import COLORS, Picture, Section, Table, canvas, to_svg
 from knotsmith.tables import date_text
 from knotsmith.training.assessment import Assessment
 from knotsmith.training.assessment.effects import MAX_INPUTS, Effect
-from knotsmith.training.assessment.wording import amount
+from knotsmith.training.assessment.wording import amount, has_learned
 from knotsmith.training.data.dataset import Dataset
 from knotsmith.training.data.encoding import Encoding, Feature, Response
+from knotsmith.training.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +35,10 @@ def headline(assessment: Assessment) -> dict[str, object]:
     prefix = "test" if assessment.scored == "test" else "training"
     tiles = {f"{prefix} {name}": shown[name] for name in ("RMSE", "R²", "accuracy", "AUC") if name in shown}
     return {**tiles, "test rows": len(assessment.targets) if assessment.scored == "test" else 0}
+
+
+def tone_of(run: Run) -> Literal["good", "caution"]:
+    return "good" if has_learned(run.record, run.target) and run.record["ending"] != "interrupted" else "caution"
 
 
 def score_section(assessment: Assessment) -> Section:

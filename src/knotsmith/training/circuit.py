@@ -1,0 +1,66 @@
+"""A network that was trained for area, in the place of a run's float network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knotsmith.core.arrays import Floats
+from knotsmith.network.codes import decode, encode
+from knotsmith.network.integer import IntegerNetwork
+from knotsmith.network.neuron import Lookup, Neuron
+from knotsmith.training.assessment.wording import listed
+from knotsmith.training.data.encoding import Encoding, Response
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedCircuit:
+    """It is called as a float network is. The formats of `integers` are in the table's own units."""
+
+    integers: IntegerNetwork
+    encoding: Encoding
+    target: Response
+
+    def __post_init__(self) -> None:
+        sizes = len(self.integers.input_formats), len(self.integers.outputs)
+        if sizes != (len(self.encoding.input_names), self.target.outputs):
+            raise ValueError("the network belongs to another table")
+
+    def __call__(self, inputs: NDArray[Any]) -> Floats:
+        """From standardised inputs to a standardised value, or to a logit for each class."""
+        codes = encode(self.integers.input_formats, inputs * self.encoding.input_scale + self.encoding.input_mean)
+        return (decode(self.integers.output_formats, self.integers(codes)) - self.target.mean) / self.target.scale
+
+    @property
+    def tables(self) -> list[Lookup]:
+        units = (neuron.unit for neuron in self.integers.neurons if isinstance(neuron, Neuron))
+        return [unit for unit in units if isinstance(unit, Lookup)]
+
+    @property
+    def parameters(self) -> int:
+        """Its terms, and its tables' words."""
+        terms = sum(len(neuron.sources) for neuron in self.integers.neurons)
+        return terms + sum(len(table.words) for table in self.tables)
+
+    @property
+    def column_bits(self) -> dict[str, int]:
+        """The columns that it needs, and how many bits it reads of each."""
+        read = {source for neuron in self.integers.neurons for source in neuron.sources}
+        bits = np.array([form.bits * (number in read) for number, form in enumerate(self.integers.input_formats)])
+        totals = np.bincount(self.encoding.input_columns, bits, len(self.encoding.features)).astype(int).tolist()
+        return {feature.name: total for feature, total in zip(self.encoding.features, totals, strict=True) if total}
+
+    def sentences(self, record: Mapping[str, Any]) -> list[str]:
+        needed, columns = list(self.column_bits), len(self.encoding.features)
+        lines = [
+            f"The network takes about {record['area']:,} of its {record['budget']:,} {record['unit']}, with "
+            f"{len(self.tables):,} learned tables{', and was interrupted' * (record['ending'] == 'interrupted')}.",
+            f"It reads {len(needed):,} of the {columns:,} columns"
+            + (f": {listed(needed)}." if 0 < len(needed) < columns else "."),
+        ]
+        if (score := record["teacher_score"]) is not None and record["teacher"]:
+            shown = f"NRMSE {score:.4f}" if self.target.classes is None else f"accuracy {score:.2%}"
+            lines.append(f"Its teacher ({listed(list(record['teacher']))}) reaches {shown} on validation rows.")
+        return lines

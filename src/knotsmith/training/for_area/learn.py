@@ -1,0 +1,56 @@
+"""From typed columns to a run for each area."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knotsmith.area.front import Found, rescaled, train_front
+from knotsmith.area.lessons import FEW_ROWS, Examples
+from knotsmith.area.options import AreaOptions
+from knotsmith.area.prices import FABRICS
+from knotsmith.training.circuit import TrainedCircuit
+from knotsmith.training.data.learning_set import LearningSet
+from knotsmith.training.for_area.teaching import as_teacher
+from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
+
+_VALIDATION_FRACTION = 0.1
+
+
+def learn_for_area(
+    x: pd.DataFrame,
+    y: pd.Series,
+    options: AreaOptions,
+    *,
+    classify: bool,
+    seed: int,
+    teacher: Any = True,
+    as_frame: bool = True,
+) -> dict[int, Run]:
+    """Runs without test rows, by budget. After Ctrl-C the last holds the best network so far, and larger ones lack.
+
+    `teacher` is True, False or the user's model, which is given frames like `x`, or else arrays.
+    """
+    data = LearningSet.prepare(x, y, classify=classify, validation=_VALIDATION_FRACTION, seed=seed)
+    encoding, target = replace(data.encoding, is_precise=True), data.target
+    if not isinstance(teacher, bool):
+        teacher = as_teacher(teacher, x, encoding, target, as_frame=as_frame)
+    targets = np.eye(target.outputs)[data.targets] if classify else data.targets[:, None]
+    validation = (len(x) - data.training_rows) * (len(x) > FEW_ROWS)
+    scaling = encoding.input_mean, encoding.input_scale, encoding.input_columns
+    front = train_front(Examples(data.inputs, targets.astype(np.float32), validation, *scaling), options, teacher, seed)
+    calibration = data.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), data.training_rows)].copy()
+
+    def run(budget: int, found: Found) -> Run:
+        form, course = rescaled(found.network.output_formats[0], target.mean, target.scale), front.course
+        circuit = TrainedCircuit(replace(found.network, output_formats=(form,) * target.outputs), encoding, target)
+        record = {"budget": budget, "area": round(found.area), "unit": FABRICS[options.device].unit}
+        record |= {"device": options.device, "activation": options.activation, "effort": options.effort, "seed": seed}
+        record |= {"teacher": course.teacher if found.is_taught else {}, "teacher_score": course.teacher_score}
+        record |= {"is_picture": course.is_picture, "column_bits": circuit.column_bits}
+        record |= {"training_rows": len(x) - validation, "validation_rows": validation}
+        record["ending"] = "interrupted" if front.interrupted and budget == max(front.networks) else "finished"
+        return Run(circuit, encoding, target, record, calibration, calibration[:0], data.targets[:0].copy())
+
+    return {budget: run(budget, found) for budget, found in front.networks.items()}

@@ -1,0 +1,107 @@
+"""A user's model as a teacher: it is given rows like the user's own, and its answers become targets."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knotsmith.area.teachers import Teacher
+from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError
+from knotsmith.training.data.encoding import Encoding, Response, probabilities
+
+
+def as_teacher(model: Any, x: pd.DataFrame, encoding: Encoding, target: Response, *, as_frame: bool) -> Teacher:
+    """The result takes raw inputs. `x` has the training columns, under the names that the model knows."""
+    torch = sys.modules.get("torch")  # whoever has a module has imported it
+    is_module = torch is not None and isinstance(model, torch.nn.Module)
+    if not is_module and not hasattr(model, "predict"):
+        raise InputError(
+            f"teacher={model!r:.60} is not allowed. Give a fitted model with predict, an nn.Module, True or False."
+        )
+    if is_module and (labelled := [each.name for each in encoding.features if each.categories is not None]):
+        raise InputError(
+            f"An nn.Module takes numbers, but column {labelled[0]!r} holds labels. Wrap it in a class with predict."
+        )
+    labels = [
+        _labels(feature.codes(x[feature.name]), x[feature.name]) if feature.categories is not None else None
+        for feature in encoding.features
+    ]
+
+    def teacher(inputs: Any) -> Any:
+        if is_module:
+            return _targets(_run_module(model, inputs), len(inputs), target)
+        rows = _frame(inputs, encoding, labels) if as_frame else inputs
+        if target.classes is not None and hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+            return np.asarray(model.predict_proba(rows)) @ _one_hot(np.asarray(model.classes_), target)
+        answers = np.asarray(model.predict(rows))
+        is_labels = (
+            target.classes is not None and answers.ndim == 1 and (answers.dtype.kind != "f" or (answers % 1 == 0).all())
+        )
+        return _one_hot(answers, target) if is_labels else _targets(answers, len(inputs), target)
+
+    teacher(encoding.encode(x, slice(2)) * encoding.input_scale + encoding.input_mean)  # so that a misfit shows at once
+    return teacher
+
+
+def _labels(codes: Any, column: pd.Series) -> list[Any]:
+    """The user's own value for each category."""
+    found, first = np.unique(codes, return_index=True)
+    return column.iloc[first[found >= 0]].tolist()
+
+
+def _frame(inputs: Floats, encoding: Encoding, labels: list[list[Any] | None]) -> pd.DataFrame:
+    columns = {}
+    for number, (feature, own) in enumerate(zip(encoding.features, labels, strict=True)):
+        block = inputs[:, encoding.input_columns == number]
+        if own is None:
+            columns[feature.name] = block[:, 0]
+        else:
+            codes = np.where(block.max(axis=1) > 0.5, block.argmax(axis=1), -1) if own else np.full(len(block), -1)
+            columns[feature.name] = pd.Categorical.from_codes(codes, own)
+    return pd.DataFrame(columns)
+
+
+def _run_module(module: Any, inputs: Floats) -> Floats:
+    import torch
+
+    modes = {part: part.training for part in module.modules()}
+    weight = next(module.parameters(), torch.empty(0))
+    try:
+        with torch.no_grad():
+            return module.eval()(torch.as_tensor(inputs).to(weight)).double().cpu().numpy()
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
+def _one_hot(labels: Any, target: Response) -> Floats:
+    numbers = target.encode(pd.Series(labels))
+    if (numbers < 0).any():
+        raise InputError(
+            f"The teacher gives the class {labels[numbers < 0].tolist()[0]!r}, which {target.name!r} does not "
+            "have. Train it on the same labels."
+        )
+    return np.eye(target.outputs)[numbers]
+
+
+def _targets(answers: Any, rows: int, target: Response) -> Floats:
+    """From values; or from a score for each class, or for the second of two: probabilities if they can be, else logits."""
+    sizes = {target.outputs, 1} if target.outputs == 2 else {target.outputs}
+    if answers.dtype.kind not in "fiu" or answers.shape[:1] != (rows,) or answers.size // rows not in sizes:
+        raise InputError(
+            f"The teacher gives {answers.dtype} of shape {answers.shape} for {rows} rows. It must "
+            f"give {target.outputs} numbers a row."
+        )
+    if not np.isfinite(answers).all():
+        raise InputError(
+            "The teacher gives NaN or infinity for a row within the columns' ranges. Give one that answers every row."
+        )
+    answers = answers.reshape(rows, -1).astype(np.float64)
+    if target.classes is None:
+        return (answers - target.mean) / target.scale
+    are_shares = answers.min() >= 0 and answers.max() <= 1
+    if answers.shape[1] == 1:
+        answers = np.hstack([are_shares * (1 - answers), answers])
+    return answers if are_shares and np.allclose(answers.sum(axis=1), 1, atol=1e-3) else probabilities(answers)
