@@ -87,7 +87,7 @@ def _one_hot(labels: Any, target: Response) -> Floats:
 
 
 def _targets(answers: Any, rows: int, target: Response) -> Floats:
-    """From values; or from a score for each class, or for the second of two: probabilities if they can be, else logits."""
+    """From values, or from a score for each class or for the second of two: probabilities if possible, else logits."""
     sizes = {target.outputs, 1} if target.outputs == 2 else {target.outputs}
     if answers.dtype.kind not in "fiu" or answers.shape[:1] != (rows,) or answers.size // rows not in sizes:
         raise InputError(
