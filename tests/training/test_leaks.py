@@ -48,6 +48,23 @@ def test_a_counter_in_rows_sorted_by_class_is_left_out(read, name, step):
     assert f"{name or 'column 1'!r} only numbers the rows" in dataset.notes[-1]
 
 
+@pytest.mark.parametrize("classify", [False, True])
+@pytest.mark.parametrize("name", ["patient_no", "id"])
+def test_a_counter_is_found_after_a_shuffle_and_with_gaps(read, classify, name):
+    frame = noise(200).sort_values("x0").rename(columns={"x0": "y"}).assign(**{name: np.arange(200.0)})
+    frame = frame.assign(y=np.where(frame.y > 0, "a", "b")) if classify else frame
+    frame.loc[3, name], frame.loc[9, "y"] = np.nan, np.nan
+    assert list(read(frame.sort_index()).features) == ["x1", "x2"]
+
+
+def test_a_counter_does_not_hide_copies(read):
+    dataset = read(pd.concat([noise(60)] * 10).assign(n=range(600)), "x0")
+    learning, test = (dataset.take(rows) for rows in dataset.split(0.2, 0))
+    assert not set(learning.features.x1) & set(test.features.x1)
+    stations = pd.concat([noise(60)] * 10).assign(hour=range(600), x0=np.sin(np.arange(600)))
+    assert "hour" in read(stations, "x0").features
+
+
 def test_a_counter_does_not_reach_the_score(command):
     noise(400).assign(sample_id=range(400), y=np.repeat(["a", "b"], 200)).to_csv("t.csv", index=False)
     outcome = command("train", "t.csv", "--target", "y", "--hidden", 4, "--steps", 100, "--json")
@@ -57,7 +74,9 @@ def test_a_counter_does_not_reach_the_score(command):
 def test_a_column_that_counts_is_kept_where_it_is_the_signal(read):
     codes = pd.DataFrame({"adc": range(50), "y": np.sqrt(range(50))})
     assert list(read(codes).features) == ["adc"]
-    assert list(read(codes.assign(x=noise(50).x0), numeric=["adc"]).features) == ["adc", "x"]
+    assert list(read(codes.assign(x=noise(50).x0)).features) == ["adc", "x"]
+    steps = codes.assign(x=noise(50).x0, y=codes.adc > 20)
+    assert list(read(steps, numeric=["adc"]).features) == ["adc", "x"]
     assert list(read(noise(50, 1).assign(hour=range(50), y=np.sin(range(50)))).features) == ["x0", "hour"]
 
 

@@ -11,7 +11,7 @@ from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.tables import DataTable, read_table
-from knotsmith.training.data.counters import is_counter
+from knotsmith.training.data.counters import find_counters
 from knotsmith.training.data.encoding import MAX_CATEGORIES
 from knotsmith.training.data.split import copy_groups, hold_out
 from knotsmith.training.settings import require_between
@@ -93,16 +93,13 @@ def read_dataset(
                 note_empty(table, name, column.isna().to_numpy() & known, column.dtype == "category")
                 columns[name] = column
     dates = frozenset(name for name in columns if name not in as_labels and table.is_dates(name))
-    alone = len(columns) == 1
-    for name in [name for name in columns if columns[name].dtype != "category"]:
-        meant = name in as_numbers or name in dates
-        if not meant and is_counter(name, columns[name].to_numpy(), y, classify=classify, alone=alone):
-            table.notes.append(f"Column {name!r} only numbers the rows, and was left out. To use it, give --numeric.")
-            del columns[name]
-    if not columns:
-        raise InputError(f"{path} has no column to predict {target!r} from. {' '.join(table.notes)}".strip())
-    features = pd.DataFrame(columns, copy=False)
+    features = pd.DataFrame(columns, index=pd.RangeIndex(len(known)), copy=False)
     features = features if known.all() else features[known]
+    for name in find_counters(features, y, classify=classify, meant=as_numbers | dates):
+        table.notes.append(f"Column {name!r} only numbers the rows, and was left out. To use it, give --numeric.")
+        del features[name]
+    if features.empty:
+        raise InputError(f"{path} has no column to predict {target!r} from. {' '.join(table.notes)}".strip())
     if copies := len(y) - copy_groups(features, y).max() - 1:
         table.notes.append(f"Rows that repeat another stay with it when rows are held out: {copies:,}.")
     return Dataset(features, y, classify, reason, table.notes, dates)
