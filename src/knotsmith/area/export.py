@@ -162,7 +162,9 @@ class _Builder:
         rest = self._uncarried(part.addends, constant)
         if not rest:
             return 0
-        least, best = (max(part.reach, rest).bit_length() + 2 - (rest & -rest).bit_length()) * prices.adder_bit, None
+        # An adder of its own takes a cell for each bit from the constant's lowest up, and two to end its carry chain.
+        bits = (part.reach + rest).bit_length() + 1 - (rest & -rest).bit_length()
+        least, best = bits * prices.adder_bit + 2 * prices.carry_bit, None
         for position, addend in enumerate(part.addends):
             table = self.parts[addend.source]
             if not isinstance(table, Table) or state.now.readers[addend.source] > 1 or addend.sign < 0:

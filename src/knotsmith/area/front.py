@@ -21,7 +21,7 @@ from knotsmith.core.progress import progress
 from knotsmith.network.codes import encode
 from knotsmith.network.integer import IntegerNetwork
 
-_MOVES, _START_MOVES, _STARTS = 90_000, 8000, 5
+_MOVES, _START_MOVES, _STARTS = 70_000, 7000, 5
 _START_CELLS = 300
 _CELLS_FOR_AN_OUTPUT = 4  # at least
 _TICKS, _START_TICKS = 100, 20  # of a progress bar
@@ -78,7 +78,7 @@ class _Trainer:
         area = budget - fabric.fixed
         cells = area / fabric.cell
         # A large network on many inputs has many more places to try.
-        moves = self.options.effort * min(1000 * cells, max(_MOVES, 5 * cells * math.sqrt(len(lessons.inputs))))
+        moves = self.options.effort * min(1000 * cells, max(_MOVES, 4 * cells * math.sqrt(len(lessons.inputs))))
         schedule = Schedule(fabric, self.options.activation, round(moves), area, first_temperature=0.3)
         smaller = self.best[max(self.best)] if self.best else None
         chain = smaller.chain if smaller else self._best_start(schedule, budget, tick)
@@ -124,8 +124,7 @@ class _Trainer:
             if done == 1 or (done > offered + (0.015 if done > 0.9 else 0.05) and chain.area <= schedule.area):
                 offered, area = done, self._offer(chain, lessons, budget)
                 # The search's prices are near the finished network's, and this makes up the difference.
-                allowed = max(min(budget - (area - chain.area), 1.2 * budget), 1)
-                schedule.area = allowed if done < 0.9 else min(allowed, schedule.area)
+                schedule.area = max(min(budget - (area - chain.area), 1.2 * budget), 1)
 
     def _offer(self, chain: Chain, lessons: Lessons, budget: int) -> float:
         """Keep the network if it is the best so far within the budget. Returns its area."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import inv
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -20,7 +21,7 @@ from knotsmith.core.arrays import Bools, Floats
 Teacher = Callable[[np.ndarray], np.ndarray]
 Learner = Callable[[Singles, Singles, int], Teacher]
 
-_CHUNK = 8192
+_CHUNK = 2048
 _MAX_KERNEL_ROWS = 3000
 _GAINS = (1, 2, 3, 4, 6, 8, 11, 15)
 _MAX_TREE_WORK = 5000  # inputs, times the trees in a round
@@ -201,7 +202,9 @@ def _kernel(sharpness: float, ridge: float) -> Learner:
     def learn(x: Singles, y: Singles, seed: int) -> Teacher:
         x, y = x[: 2 * _MAX_KERNEL_ROWS], y[: 2 * _MAX_KERNEL_ROWS]
         gamma, mean = sharpness / max(2 * float(x.var(axis=0).sum()), 1e-9), y.mean(axis=0)
-        inverse = np.linalg.inv(rbf_kernel(x, gamma=gamma) + ridge * np.eye(len(x), dtype=np.float32))
+        gram = rbf_kernel(x, gamma=gamma)
+        gram[np.diag_indices(len(x))] += ridge
+        inverse = inv(gram, overwrite_a=True, check_finite=False)
         weights = inverse @ (y - mean)
 
         def scores(rows: Singles) -> Singles:
