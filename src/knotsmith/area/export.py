@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from knotsmith.area.census import count_cells
 from knotsmith.area.parts import FULL, WINDOW, Addend, Input, Sketch, Sum, Table
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
@@ -21,7 +22,9 @@ def export(sketch: Sketch, fabric: Fabric) -> tuple[IntegerNetwork, float]:
     """The network, with formats in the units of the search, and its area."""
     builder = _Builder(sketch, fabric)
     network = builder.network()
-    return network, flash_bytes(network) if fabric.is_software else builder.area + fabric.fixed
+    if fabric.has_luts:
+        return network, count_cells(network.circuit, fabric.prices) + fabric.fixed
+    return network, flash_bytes(network) if fabric.is_software else builder.area
 
 
 def without_class_biases(sketch: Sketch, fabric: Fabric) -> Sketch:

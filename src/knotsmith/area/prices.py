@@ -1,4 +1,4 @@
-"""What each piece of a network costs on each kind of device. `benchmarks/area_prices.py` checks these by synthesis."""
+"""What each piece of a network costs on each kind of device. `benchmarks/area.py` checks these by synthesis."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property

@@ -171,7 +171,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
                 layout.append(f"{port}[{start + entry['bits'] - 1}:{start}] {form}: {entry['name']}")
         if self.classifier and self.classifier.is_decided:
             layout += [f"Class {number}: {label}" for number, label in enumerate(self.classifier.labels)]
-        layout.append("An adder's spare low bit keeps synthesis from merging it with the next, and is then removed.")
+        layout.append("An adder's spare low bit keeps synthesis from merging it with the next, and brings in a carry.")
         return Hardware(
             self.name,
             self.circuit,

@@ -43,19 +43,21 @@ def bit_length(value: int) -> int:
 
 
 @compiled
-def _tree(tops: Ints, places: Ints, price: Any) -> tuple[float, int, int]:
-    """The area of the adders that sum these operands, and the top and the place of their result."""
+def _tree(tops: Ints, places: Ints, price: Any) -> tuple[float, int, int, int]:
+    """The area of the adders that sum these operands; their result's top and place; and its bits that no adder made."""
     count, area = len(tops), 0.0
-    tops, places = np.concatenate((tops, tops)), np.concatenate((places, places))
+    tops, places, wired = np.concatenate((tops, tops)), np.concatenate((places, places)), np.concatenate((tops, tops))
     for a, b, carry in plan_adders(tops[:count], places[:count]):
         place = max(places[a], places[b])
         tops[count], places[count] = tops[a] + tops[b] + (carry != NO_CARRY) * (1 << place), min(places[a], places[b])
         overlap, size = bit_length(min(tops[a], tops[b]) >> place), bit_length(tops[count] >> place)
+        wired[count] = wired[a] | wired[b]
         if overlap:
             area += price.adder_bit * overlap + price.carry_bit * (size - overlap)
             area += price.carry_in * (carry != NO_CARRY)
+            wired[count] &= (1 << place) - 1
         count += 1
-    return area, tops[count - 1], places[count - 1]
+    return area, tops[count - 1], places[count - 1], wired[count - 1]
 
 
 @compiled
@@ -75,23 +77,17 @@ def store_sum(records: Records, index: int, addends: Ints, bias: int, prices: Re
             node.most, plus = node.most + tops[at], plus + 1
         else:
             node.least, minus = node.least - tops[at], minus + 1
-    added, top, place = _tree(tops[:plus], places[:plus], price) if plus else (0.0, 0, WINDOW)
+    added, top, place, _ = _tree(tops[:plus], places[:plus], price) if plus else (0.0, 0, WINDOW, 0)
     node.area = added + price.part + price.term * count
     if minus:
         # The negative addends are summed apart, inverted, and subtracted. An adder inverts its own bits for nothing.
-        added, minus_top, minus_place = _tree(tops[plus:], places[plus:], price)
-        inverted = bit_length(minus_top >> minus_place) if minus == 1 else _second_least(places[plus:]) - minus_place
+        added, minus_top, minus_place, wired = _tree(tops[plus:], places[plus:], price)
+        inverted = 0
+        while wired:
+            inverted, wired = inverted + 1, wired & wired - 1
         overlap = max(min(bit_length(top), bit_length(minus_top)) - max(place, minus_place), 0)
         size = bit_length(max(top, minus_top) >> minus_place) + 1
         node.area += added + price.inverter * inverted + price.adder_bit * overlap + price.borrow_bit * (size - overlap)
-
-
-@compiled
-def _second_least(values: Ints) -> int:
-    least = second = 1 << 30
-    for value in values:
-        least, second = min(least, value), min(second, max(least, value))
-    return second
 
 
 @compiled
@@ -116,11 +112,11 @@ def store_table(records: Records, index: int, taps: Ints, words: Shorts, width: 
         for address in range(1 << MAX_ADDRESS_BITS):
             node.truth[bit] |= np.uint64(words[address % len(words)] >> width - 1 - bit & 1) << np.uint64(address)
         if price.mux and support[bit] > 4:
-            node.logic[bit] = _split_area(np.int64(node.truth[bit]), price.mux)
+            node.logic[bit] = split_area(np.int64(node.truth[bit]), price.mux)
 
 
 @compiled
-def _split_area(truth: np.int64, mux: float) -> float:
+def split_area(truth: int | np.int64, mux: float) -> float:
     """Of a function of six bits, as a choice between its four functions of the low four. A smooth one has few."""
     quarters = [truth >> 16 * k & 0xFFFF for k in range(4)]
     area = mux * ((quarters[0] != quarters[1]) + (truth >> 32 != np.int32(truth)) * (1 + (quarters[2] != quarters[3])))
@@ -197,11 +193,14 @@ def _window_area(records: Records, node: Any, used: int, readers: Ints, price: A
     coarse = bit_length(node.most - node.least) - (price.fan_in - 1)
     fine = max(coarse - (lowest + bit_length(constant & -constant) - 1), 0) if constant else 0
     # The bias's lower bits need an adder, or else wider words in a table that only this sum reads.
-    area = min(fine * price.adder_bit, price.bias if _has_own_table(records, node, readers) else np.inf)
+    adder = (fine + price.fan_in + 1) * max(price.carry_bit, price.adder_bit / 2)
+    area = min(adder, price.bias if _has_own_table(records, node, readers) else np.inf) * (fine > 0)
+    # A range that straddles one step too many needs one more address bit, and so three look-up tables for each bit.
+    straddles = (node.most >> max(coarse, 0)) - (node.least >> max(coarse, 0)) >> price.fan_in - 1
     saturates = node.least < 0 or node.most > FULL
     for bit in range(bit_length(used)):
         if saturates or (constant != 0 and WINDOW - 1 - bit >= coarse):
-            area += price.clip * (used >> bit & 1)
+            area += price.clip * (1 + 2 * straddles) * (used >> bit & 1)
     return area
 
 
