@@ -8,7 +8,7 @@ from knotsmith.area.annealing import MAX_DEPTH, Schedule, anneal, first_chain
 from knotsmith.area.export import export
 from knotsmith.area.lessons import Lessons
 from knotsmith.area.moves import moves_for
-from knotsmith.area.parts import Sum, Table
+from knotsmith.area.parts import Sum, WordTable
 from knotsmith.area.prices import FABRICS
 from knotsmith.area.search import Search
 from knotsmith.area.state import State
@@ -77,8 +77,8 @@ def test_no_table_is_read_through_a_sum_that_wraps():
 
 def test_fixed_activations_keep_to_their_shape():
     assert {type(part) for part in trained("lut4", False, 100, 1000, "relu").sketch.parts.values()} >= {Sum}
-    assert Table not in map(type, trained("lut4", False, 100, 1000, "relu").sketch.parts.values())
-    tables = [p for p in trained("lut4", False, 100, 1000, "hermite").sketch.parts.values() if isinstance(p, Table)]
+    assert WordTable not in map(type, trained("lut4", False, 100, 1000, "relu").sketch.parts.values())
+    tables = [p for p in trained("lut4", False, 100, 1000, "hermite").sketch.parts.values() if isinstance(p, WordTable)]
     assert tables
     for table in tables:
         assert len({tap.source for tap in table.taps}) <= 1

@@ -69,4 +69,4 @@ def test_the_library_lists_what_works_without_torch_and_says_what_to_install():
     hide = "import sys; sys.modules['torch'] = None"
     done = python(f"{hide}; from knotsmith import *; import knotsmith; help(knotsmith); knotsmith.nn")
     assert "class Design" in done.stdout
-    assert done.stderr.endswith("knotsmith.nn needs the torch extra. Run: pip install torch scikit-learn\n")
+    assert done.stderr.endswith("knotsmith.nn needs the torch extra. Run: pip install torch\n")

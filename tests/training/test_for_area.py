@@ -177,3 +177,27 @@ def test_a_module_or_a_classifier_can_teach():
 def test_a_teacher_that_does_not_fit_is_refused(teacher, message):
     with pytest.raises(ks.InputError, match=message):
         ks.SplineClassifier(area=40, teacher=teacher).fit(np.arange(40.0).reshape(20, 2), [0, 1] * 10)
+
+
+def test_a_teacher_is_given_the_labels_and_the_dtype_of_the_users_own_frame():
+    sizes = pd.Categorical(["small", "large", "medium"] * 20 + ["huge"], ["small", "medium", "large", "huge"])
+    x = pd.DataFrame({"size": sizes, "noise": np.random.default_rng(0).normal(size=61)})
+
+    class ByRank:
+        def predict(self, rows):
+            assert rows["size"].dtype == sizes.dtype
+            assert rows["size"].notna().all()
+            return rows["size"].cat.codes.to_numpy(float)
+
+    model = ks.SplineRegressor(area=20, effort=0.02, teacher=ByRank()).fit(x, sizes.codes)
+    assert model.predict(x[:3]) == pytest.approx([0, 2, 1], abs=0.2)
+    with pytest.raises(ks.InputError, match="at least 5"):
+        model.fit(x[:3], sizes.codes[:3])
+
+
+def test_without_a_teacher_a_large_budget_does_not_learn_noise():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(2400, 5))
+    y = x[:, 0] + generator.normal(size=2400)
+    model = ks.SplineRegressor(area=300, effort=0.02, teacher=False).fit(x[:400], y[:400])
+    assert model.score(x[400:], y[400:]) > 0.3  # the best possible is 0.5

@@ -75,7 +75,7 @@ def test_a_truncated_file_is_named(copied, name):
 
 def test_a_newer_run_asks_for_an_upgrade(copied):
     path = copied / "run.json"
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
+    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 3'))
     with pytest.raises(InputError, match="Upgrade"):
         load_run(copied)
 

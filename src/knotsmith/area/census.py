@@ -7,7 +7,7 @@ really built, and so it is what must fit the budget.
 from collections.abc import Sequence
 
 from knotsmith.area.kernels.structure import split_area
-from knotsmith.area.prices import Prices
+from knotsmith.area.prices import Tariff
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
@@ -15,7 +15,7 @@ from knotsmith.circuit.wiring import Bit, Wiring
 _ADDERS = (Op.ADD, Op.SUBTRACT)
 
 
-def count_cells(circuit: Circuit, prices: Prices) -> float:
+def count_cells(circuit: Circuit, prices: Tariff) -> float:
     wiring, cells = Wiring(circuit), 0.0
     read = {bit[:2] for output in circuit.outputs for bit in wiring.bits(output, output.width)}
     # The bits that must be there as they are, or inverted: an output or a carry chain cannot invert for itself.
@@ -45,7 +45,7 @@ def count_cells(circuit: Circuit, prices: Prices) -> float:
     return cells + prices.inverter * (len(inversions) - unpaid)
 
 
-def _table(node: Node, used: Sequence[int], prices: Prices) -> float:
+def _table(node: Node, used: Sequence[int], prices: Tariff) -> float:
     """Bits of the words that are constant, or equal to another, take no logic."""
     assert node.words is not None
     words, size = node.words.tolist(), node.args[0].width
@@ -66,7 +66,7 @@ def _first_carry(a: Sequence[Bit], b: Sequence[Bit], carry: bool) -> int:
     return len(a)
 
 
-def _chain(a: Sequence[Bit], b: Sequence[Bit], is_first_read: bool, prices: Prices) -> float:
+def _chain(a: Sequence[Bit], b: Sequence[Bit], is_first_read: bool, prices: Tariff) -> float:
     both = sum(bool(x.signal and y.signal) for x, y in zip(a, b, strict=True))
     # A chain whose first carry is a plain signal takes a cell to bring that in.
     feeds = bool(a) and not (a[0].signal and b[0].signal) and is_first_read

@@ -1,4 +1,4 @@
-"""From the search's parts to an integer network that computes exactly the same."""
+"""From the search's parts to an integer network that computes the same, with class biases rounded to its step."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from knotsmith.area.census import count_cells
-from knotsmith.area.parts import FULL, WINDOW, Addend, Input, Sketch, Sum, Table
+from knotsmith.area.parts import FULL, WINDOW, Addend, Input, Sketch, Sum, WordTable
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
 from knotsmith.circuit.graph import width_of
@@ -57,7 +57,7 @@ class _Builder:
                 self._fold_hidden_bias(index, part)
         for index in state.now.order.tolist():
             part = self.parts[index]
-            if isinstance(part, Table):
+            if isinstance(part, WordTable):
                 self.numbers[index] = self._table(part, self.used[index])
             elif isinstance(part, Sum) and state.is_output(index):
                 self.numbers[index] = self._add(Neuron(self._terms(part.addends, place), part.bias >> place))
@@ -85,11 +85,13 @@ class _Builder:
             for each in addends
         )
 
-    def _table(self, table: Table, used: int) -> int:
+    def _table(self, table: WordTable, used: int) -> int:
         """Taps are put in order, so that neighbouring bits of one value are read as one field."""
         taps, depth = sorted(set(table.taps), reverse=True), used.bit_length()
         address = np.arange(1 << len(taps))
-        old = sum((address >> taps.index(tap) & 1) << position for position, tap in enumerate(table.taps)) + 0 * address
+        old = np.zeros_like(address)
+        for position, tap in enumerate(table.taps):
+            old |= (address >> taps.index(tap) & 1) << position
         words = table.words[old].astype(np.int64) >> table.width - depth & _as_word(used)
         terms = []
         for (source, _), run in groupby(enumerate(taps), lambda each: (each[1].source, each[0] + each[1].bit)):
@@ -138,14 +140,13 @@ class _Builder:
         """Returns the place of the outputs' lowest bit, and the bias that their zero point takes for nothing."""
         sums = [self.state.part(index, Sum) for index in self.outputs]
         place = min((addend.place for each in sums for addend in each.addends), default=0)
-        zero = min(each.bias for each in sums)
-        # Biases that all lie under their sums' lowest addends are wiring already.
-        rounds = len(sums) == 1 or any(map(self._needs_logic, sums))
-        zero *= rounds
         if len(sums) > 1:
             place = max(place - 1, 0)  # half a step of bias is only a constant low bit, and settles ties
+        # Biases that all lie under their sums' lowest addends are wiring, and must not be rounded up out of that.
+        is_wiring = len(sums) > 1 and not any(map(self._needs_logic, sums))
+        zero, half = (0, 0) if is_wiring else (min(each.bias for each in sums), 1 << place >> 1)
         for index, part in zip(self.outputs, sums, strict=True):
-            bias = (part.bias - zero + (1 << place >> 1) * rounds) >> place << place
+            bias = (part.bias - zero + half) >> place << place
             self.parts[index] = part._replace(bias=bias)
             if len(sums) > 1 and part.addends and self.fabric.prices.bias:
                 lowest = min(addend.place for addend in part.addends)
@@ -170,7 +171,7 @@ class _Builder:
         least, best = bits * prices.adder_bit + 2 * prices.carry_bit, None
         for position, addend in enumerate(part.addends):
             table = self.parts[addend.source]
-            if not isinstance(table, Table) or state.now.readers[addend.source] > 1 or addend.sign < 0:
+            if not isinstance(table, WordTable) or state.now.readers[addend.source] > 1 or addend.sign < 0:
                 continue
             step = 1 << addend.place
             for moved in {rest, constant, *(-(-rest // size) * size for size in (step, 2 * step, 4 * step, 8 * step))}:
@@ -180,7 +181,7 @@ class _Builder:
                 addends = (*part.addends[:position], wider, *part.addends[position + 1 :])
                 if wider.bits > WINDOW or self._uncarried(addends, constant - moved):
                     continue
-                folded = Table(table.taps, words.astype(np.int16), wider.bits)
+                folded = WordTable(table.taps, words.astype(np.int16), wider.bits)
                 growth = state.propose({addend.source: folded, index: Sum(addends, part.bias)}) - state.now.area
                 # Bits of the words that are constant, or equal to another, take no logic.
                 columns = {tuple(column) for bit in range(wider.bits) if np.ptp(column := words >> bit & 1)}

@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
     network: IntegerNetwork
     area: float
-    loss: float  # on the lessons
+    loss: float  # on the lessons; without a teacher, on the validation rows
     chain: Chain
     is_taught: bool
 
@@ -82,9 +82,11 @@ class _Trainer:
         schedule = Schedule(fabric, self.options.activation, round(moves), area, first_temperature=0.3)
         smaller = self.best[max(self.best)] if self.best else None
         chain = smaller.chain if smaller else self._best_start(schedule, budget, tick)
-        self._anneal(chain, lessons, schedule, budget, tick, _TICKS - _START_TICKS * (smaller is None))
-        if smaller and (budget not in self.best or self._is_clearly_better(smaller, self.best[budget])):
-            self.best[budget] = smaller
+        try:
+            self._anneal(chain, lessons, schedule, budget, tick, _TICKS - _START_TICKS * (smaller is None))
+        finally:  # after Ctrl-C too
+            if smaller and (budget not in self.best or self._is_clearly_better(smaller, self.best[budget])):
+                self.best[budget] = smaller
         if budget not in self.best:
             raise InfeasibleError(f"No network was found within {budget:,} {fabric.unit}. Give a larger area.")
         if self.course.teacher and self.course.examples.validation:
@@ -119,8 +121,9 @@ class _Trainer:
     ) -> None:
         ticked, offered = 0, 0.0
         for done, chain in anneal(start, lessons, schedule, self.generator):
-            for _ in range(ticked, ticked := round(done * ticks)):
+            while ticked < round(done * ticks):
                 tick()
+                ticked += 1
             if done == 1 or (done > offered + (0.015 if done > 0.9 else 0.05) and chain.area <= schedule.area):
                 offered, area = done, self._offer(chain, lessons, budget)
                 # The search's prices are near the finished network's, and this makes up the difference.
@@ -130,7 +133,10 @@ class _Trainer:
         """Keep the network if it is the best so far within the budget. Returns its area."""
         network, area = export(chain.sketch, self.fabric)
         if area <= budget:
-            loss = excess_loss(chain.sketch, lessons, self.fabric)
+            if self.course.teacher or not self.course.examples.validation:
+                loss = excess_loss(chain.sketch, lessons, self.fabric)
+            else:
+                loss = float(self._validation_losses(network).mean())
             if budget not in self.best or loss < self.best[budget].loss:
                 self.best[budget] = Found(network, area, loss, chain, lessons is self.course.lessons)
         return area

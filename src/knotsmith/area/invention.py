@@ -15,7 +15,7 @@ from knotsmith.core.arrays import Ints
 _NEIGHBOURS = 12
 _MAX_SEARCH_WORK = 2e10  # rows, times the rows that each is compared with, times inputs
 _MAX_LEVELS = 8  # a column with no more values than this takes only those in new rows
-_FEW_ROWS = 1500
+_SPARSE_ROWS = 1500
 _LINKED = 0.6
 
 
@@ -33,7 +33,7 @@ class Inventor:
         """
         x, draw = self.x, self.generator
         rows, (near, reach), families = draw.integers(len(x), size=count), self._neighbours, self._families
-        sparseness = min(_FEW_ROWS / len(x), 1)
+        sparseness = min(_SPARSE_ROWS / len(x), 1)
 
         def neighbours() -> Singles:
             return x[near[rows, draw.integers(near.shape[1], size=count)]]

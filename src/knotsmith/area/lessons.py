@@ -13,8 +13,9 @@ from knotsmith.area.parts import Singles
 from knotsmith.area.teachers import Blend, Teacher, blend, in_chunks
 from knotsmith.core.arrays import Floats, Ints
 
-FEW_ROWS = 3000  # a smaller table can spare no rows, so each is held out in turn
+MAX_FOLDED_ROWS = 3000  # a smaller table can spare no rows, so each is held out in turn
 _FOLDS = 4
+_WIDE = 1000
 _MAX_BYTES = 1 << 30
 _STEP = 2 * LANES  # a batch is used in halves
 _CHUNK_CELLS = 1_000_000
@@ -59,11 +60,13 @@ class Lessons(NamedTuple):
     targets: Singles  # (outputs, rows): standardised values, or the classes' probabilities
 
     def batch(self, start: int, rows: int) -> tuple[Singles, Singles]:
-        """A copy of about that many rows: a multiple of 128, and no more than it takes to hold them all."""
-        total = self.inputs.shape[1]
+        """About that many rows: a multiple of 128, and no more than it takes to hold them all."""
+        width, total = self.inputs.shape
+        if width > _WIDE:  # every input is read for each batch, so a very wide table takes fewer rows at a time
+            rows = rows * _WIDE // width // _STEP * _STEP
         start %= total if rows >= total else total - rows + 1
         taken = (start + np.arange(-(-total // _STEP) * _STEP)) % total if rows >= total else slice(start, start + rows)
-        return self.inputs[:, taken].astype(np.float32, "C"), self.targets[:, taken].astype(np.float32, "C")
+        return np.ascontiguousarray(self.inputs[:, taken], np.float32), np.ascontiguousarray(self.targets[:, taken])
 
 
 class Course(NamedTuple):
@@ -131,16 +134,17 @@ def _made_teacher(examples: Examples, width: int | None, generator: np.random.Ge
         kinds = np.unique(x, axis=0, return_inverse=True)[1].ravel()  # equal rows are held out together
         numbers = generator.permutation(kinds.max() + 1)[kinds] if kinds.max() >= 2 * _FOLDS else np.arange(len(x))
         folds = [numbers % _FOLDS == fold for fold in range(_FOLDS)]
-    if not width:
-        return blend(x, y, folds, seed, refits=not examples.validation), None
-    copies = min(max(_MAX_BENT_CELLS // x.size, 1), _MAX_BENT_COPIES)
+    refits = not examples.validation
+    if width:
+        copies = min(max(_MAX_BENT_CELLS // x.size, 1), _MAX_BENT_COPIES)
 
-    def varied(x: Singles, y: Singles) -> tuple[Singles, Singles]:
-        return np.vstack([x, *(bent(x, width, len(x), generator) for _ in range(copies))]), np.tile(y, (copies + 1, 1))
+        def varied(x: Singles, y: Singles) -> tuple[Singles, Singles]:
+            more = [bent(x, width, len(x), generator) for _ in range(copies)]
+            return np.vstack([x, *more]), np.tile(y, (copies + 1, 1))
 
-    plain, bending = (
-        blend(x, y, folds[:1], seed, refits=not examples.validation, varied=each)
-        for each in (lambda *rows: rows, varied)
-    )
-    # One fold is a noisy judge, and bending seldom harms, so it has the benefit of the doubt.
-    return (bending, width) if bending.held_out_loss < 1.25 * plain.held_out_loss else (plain, None)
+        plain = blend(x, y, folds[:1], seed, refits=False, varied=lambda *rows: rows)
+        bending = blend(x, y, folds[:1], seed, refits=refits, varied=varied)
+        # One fold is a noisy judge, and bending seldom harms, so it has the benefit of the doubt.
+        if bending.held_out_loss < 1.25 * plain.held_out_loss:
+            return bending, width
+    return blend(x, y, folds, seed, refits=refits), None

@@ -7,7 +7,7 @@ top: bit 0 is the most significant. So a part can gain or lose low bits without 
 |---|---|
 | `Input` | a column, mapped so that `low` to `low + span` fills the window |
 | `Sum` | `bias`, plus each addend: the top bits of a value, shifted and signed |
-| `Table` | a word, chosen by a few bits of other values, in the top `width` bits of the window |
+| `WordTable` | a word, chosen by a few bits of other values, in the top `width` bits of the window |
 
 Parts are numbered: the inputs, then the outputs, then the rest in no order. The outputs are sums, and do not saturate.
 """
@@ -75,7 +75,7 @@ class Tap(NamedTuple):
     bit: int
 
 
-class Table(NamedTuple):
+class WordTable(NamedTuple):
     """The first tap is the lowest bit of the address."""
 
     taps: tuple[Tap, ...]
@@ -83,7 +83,7 @@ class Table(NamedTuple):
     width: int
 
 
-Part = Input | Sum | Table
+Part = Input | Sum | WordTable
 Parts = dict[int, Part]
 
 

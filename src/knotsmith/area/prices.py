@@ -10,7 +10,7 @@ from knotsmith.network.firmware.flash import FIXED_BYTES, NEURON_BYTES, TERM_BYT
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prices:
+class Tariff:
     fan_in: int  # the address bits of a usual table
     table: tuple[float, ...] = (0,) * (MAX_ADDRESS_BITS + 1)  # a bit of the words, by how many taps it depends on
     mux: float = 0  # if not 0, a table of over four taps is priced as tables of four, and these between them
@@ -38,14 +38,14 @@ class Fabric:
     """What `device` chooses."""
 
     unit: str
-    prices: Prices
+    prices: Tariff
     cell: float = 1  # about how many units do the work of one look-up table; the search scales its steps by this
     fixed: float = 0  # units that any network takes
     has_luts: bool = True
     is_software: bool = False
 
 
-_ICE40 = Prices(
+_ICE40 = Tariff(
     fan_in=4,
     table=(0, 1, 1, 1, 1, 3, 7),
     mux=0.8,
@@ -57,8 +57,8 @@ _ICE40 = Prices(
     clip=1,
     bias=2.5,
 )
-_LUT6 = Prices(fan_in=6, table=(0, 1, 1, 1, 1, 1, 1), adder_bit=1, borrow_bit=0.5, clip=1, bias=1.5)
-_GATES = Prices(
+_LUT6 = Tariff(fan_in=6, table=(0, 1, 1, 1, 1, 1, 1), adder_bit=1, borrow_bit=0.5, clip=1, bias=1.5)
+_GATES = Tariff(
     fan_in=3,
     table=(0, 1, 1, 2.4, 5.2, 11, 22),
     adder_bit=4.2,
@@ -68,7 +68,7 @@ _GATES = Prices(
     clip=2,
     bias=5,
 )
-_BYTES = Prices(fan_in=4, part=NEURON_BYTES, term=TERM_BYTES, word=WORD_BYTES)
+_BYTES = Tariff(fan_in=4, part=NEURON_BYTES, term=TERM_BYTES, word=WORD_BYTES)
 
 FABRICS = {
     "lut4": Fabric("iCE40 logic cells", _ICE40, fixed=2),  # the cells that give 0 and 1

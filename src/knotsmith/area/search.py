@@ -9,7 +9,7 @@ import numpy as np
 from knotsmith.area.kernels import screening
 from knotsmith.area.kernels.lanes import LANES
 from knotsmith.area.kernels.structure import SUM, TABLE
-from knotsmith.area.parts import MAX_ADDRESS_BITS, Parts, Table, Tap, tap_array
+from knotsmith.area.parts import MAX_ADDRESS_BITS, Parts, Tap, WordTable, tap_array
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
 from knotsmith.core.arrays import Floats
@@ -43,7 +43,7 @@ class Search:
         further = 2 if state.inputs <= _FEW_INPUTS else 1
         for index in sorted({*range(state.inputs), *state.now.order.tolist()}):
             depth = int(state.now.used[index]).bit_length() + further
-            count = state.width(index) if isinstance(state.parts[index], Table) else min(depth, state.width(index))
+            count = state.width(index) if isinstance(state.parts[index], WordTable) else min(depth, state.width(index))
             self.pool += [Tap(index, bit) for bit in range(count)]
         self.random.shuffle(self.pool)
         self.pool_array = tap_array(self.pool)

@@ -12,7 +12,7 @@ import numpy as np
 
 from knotsmith.area.kernels import screening, simulation, structure, tabulation
 from knotsmith.area.kernels.screening import Sample
-from knotsmith.area.parts import WINDOW, Addend, Planes, Shorts, Singles, Sum, Table, Tap, tap_array
+from knotsmith.area.parts import WINDOW, Addend, Planes, Shorts, Singles, Sum, Tap, WordTable, tap_array
 from knotsmith.area.search import SCREENED_GROUPS, Search
 from knotsmith.core.arrays import Floats, Ints
 
@@ -33,7 +33,7 @@ class Option(NamedTuple):
 
     score: float  # the model's loss, with the price of the words' bits
     rise: float  # in the loss, by the model
-    table: Table
+    table: WordTable
     place: int = 0
     offset: float = 0.0
 
@@ -78,7 +78,7 @@ class Site:
     def at_tap(cls, search: Search, index: int, position: int) -> Self:
         """For one bit of a table's address."""
         state = search.state
-        table = state.part(index, Table)
+        table = state.part(index, WordTable)
         state.propose({index: table._replace(words=table.words[np.arange(len(table.words)) ^ 1 << position])})
         state.run(search.rows)
         source, bit = table.taps[position]
@@ -130,7 +130,7 @@ class Site:
         """The best words for a table whose readers stay as they are."""
         cells = self.cells(taps, slot)
         loss, words = tabulation.round_words(cells, self._values(cells), 0.0, WINDOW - width, width)
-        return Option(loss, loss - self.loss, Table(tuple(taps), words, width))
+        return Option(loss, loss - self.loss, WordTable(tuple(taps), words, width))
 
     def added_table(self, taps: Sequence[Tap], slot: Ints | None = None) -> Option:
         """The best words, width, place and offset for a table that is added to a sum."""
@@ -139,7 +139,7 @@ class Site:
         choose = tabulation.choose_grid if self.has_offset else tabulation.choose_grid_from_zero
         offset, place, width = choose(cells, values, bit_price)
         loss, words = tabulation.round_words(cells, values, offset, place, width)
-        return Option(loss + bit_price * width, loss - self.loss, Table(tuple(taps), words, width), place, offset)
+        return Option(loss + bit_price * width, loss - self.loss, WordTable(tuple(taps), words, width), place, offset)
 
     def added_value(self, source: int, planes: Planes, most_bits: int) -> tuple[float, float, Addend, float]:
         """The best addend that reads a value: its score, the rise in the loss, itself, and the offset."""

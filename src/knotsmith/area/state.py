@@ -7,6 +7,7 @@ import numpy as np
 
 from knotsmith.area.kernels import losses, screening, simulation, structure
 from knotsmith.area.kernels.lanes import LANES, aligned_zeros
+from knotsmith.area.kernels.simulation import CHANGED, NEW
 from knotsmith.area.kernels.structure import RECORD, Records
 from knotsmith.area.parts import (
     MAX_ADDENDS,
@@ -19,16 +20,15 @@ from knotsmith.area.parts import (
     Singles,
     Sketch,
     Sum,
-    Table,
+    WordTable,
     addend_array,
     tap_array,
 )
 
-Kind = TypeVar("Kind", Input, Sum, Table)
-_CHANGED, _NEW = 1, 2
+Kind = TypeVar("Kind", Input, Sum, WordTable)
 
 
-class Layout:
+class Ledger:
     """The parts as records, with what `structure.survey` found."""
 
     def __init__(self, capacity: int) -> None:
@@ -49,7 +49,7 @@ class State:
         self.prices, self.max_depth = prices, max_depth
         self.outputs = np.arange(sketch.inputs, sketch.inputs + sketch.outputs)
         self.first_hidden = sketch.inputs + sketch.outputs
-        self.now, self.draft = Layout(capacity), Layout(capacity)
+        self.now, self.draft = Ledger(capacity), Ledger(capacity)
         self.slot, self.trial = np.arange(0, 2 * capacity, 2), np.arange(0, 2 * capacity, 2)
         self.rows = 0
         self._edits: Parts = {}
@@ -78,7 +78,7 @@ class State:
         for index in range(self.inputs):
             self.slice_input(index, self.part(index, Input), self.planes_of(index))
         self.trial[:] = self.slot
-        self._propagate(self.now, np.full(capacity, _NEW), self.rows)
+        self._propagate(self.now, np.full(capacity, NEW), self.rows)
         self.slot, self.trial = self.trial, self.slot
         self.rescale(self.scale)
 
@@ -133,10 +133,10 @@ class State:
         self._discard()
         self._edits = edits
         for index, part in edits.items():
-            self._edited[index] = _CHANGED if index < self.first_hidden or self.now.readers[index] else _NEW
+            self._edited[index] = CHANGED if index < self.first_hidden or self.now.readers[index] else NEW
             if isinstance(part, Input):
                 draft.widths[index] = part.width
-            elif isinstance(part, Table):
+            elif isinstance(part, WordTable):
                 structure.store_table(draft.records, index, tap_array(part.taps), part.words, part.width, self.prices)
             else:
                 if len(part.addends) > MAX_ADDENDS:
@@ -183,7 +183,7 @@ class State:
         self._loss_change(len(new))
         screening.add_probe(old, new, self.linear, self.bend, response)
 
-    def _propagate(self, layout: Layout, edited: np.ndarray, rows: int) -> None:
+    def _propagate(self, layout: Ledger, edited: np.ndarray, rows: int) -> None:
         old, new = self.now.records, layout.records
         simulation.propagate(old, new, layout.order, edited, self.planes, self.sums, self.slot, self.trial, rows)
 

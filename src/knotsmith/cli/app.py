@@ -47,10 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "sklearn"):
+        if error.name != "torch":
             raise
-        way_out = "pip install torch scikit-learn, or in knotsmith's folder, pip install '.[torch]'"
-        return _fail(f"This command needs {error.name}, from the torch extra. Run {way_out}", 1)
+        way_out = "pip install torch, or in knotsmith's folder, pip install '.[torch]'"
+        return _fail(f"This command needs torch, from the torch extra. Run {way_out}", 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0

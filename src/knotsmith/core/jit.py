@@ -19,23 +19,19 @@ _lock = Lock()
 
 def compiled(function: Function) -> Function:
     """Compile a function when it is first called. Division by zero gives inf or NaN, as in NumPy."""
-    return _lazy(function, _OPTIONS)
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return _dispatcher(function)(*arguments, **keywords)
+
+    _unregistered.append(call)
+    return cast(Function, call)
 
 
 def compiled_sums(function: Function) -> Function:
     """As `compiled`, but floats may be added in any order, so that a loop that sums them is vectorised."""
-    return _lazy(function, _OPTIONS | {"fastmath": {"reassoc", "contract", "nsz"}})
-
-
-def _lazy(function: Function, options: dict[str, Any]) -> Function:
-    dispatcher = cache(lambda: _dispatcher(function, options))
-
-    @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        return dispatcher()(*arguments, **keywords)
-
-    _unregistered.append((call, options))
-    return cast(Function, call)
+    vars(function)["options"] = {"fastmath": {"reassoc", "contract", "nsz"}}
+    return compiled(function)
 
 
 def borrowing(function: Function) -> Function:
@@ -61,21 +57,25 @@ def processor() -> tuple[str, str, str]:
     return cpu_target.target_context.codegen().magic_tuple()
 
 
-def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+@cache
+def _dispatcher(function: Callable[..., Any]) -> Any:
     from numba import njit
 
     with _lock:
         while _unregistered:
-            _register(*_unregistered.pop())
-    return _with_cache(lambda cached: njit(cache=cached, **options)(function), function, None)
+            _register(_unregistered.pop())
+    return _with_cache(lambda cached: njit(cache=cached, **_options(function))(function), function, None)
 
 
-def _register(call: Any, options: dict[str, Any]) -> None:
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    return _OPTIONS | getattr(function, "options", {})
+
+
+def _register(call: Any) -> None:
     """Compiled callers get an overload. A dispatcher would compile twice for a variable that starts as a literal."""
     from numba.extending import overload
 
-    options = options | getattr(call, "options", {})
-    overload(call, jit_options=options, strict=False)(lambda *arguments, **keywords: call.__wrapped__)
+    overload(call, jit_options=_options(call), strict=False)(lambda *arguments, **keywords: call.__wrapped__)
 
 
 def _with_cache(build: Callable[[bool], Any], function: Callable[..., Any], variant: object) -> Any:

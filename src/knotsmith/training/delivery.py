@@ -50,6 +50,7 @@ def deliver_circuits(
     header, rows = front_table(runs)
     lines = ["  ".join(header)]
     lines += ["  ".join(f"{cell:>{len(title)}}" for cell, title in zip(row, header, strict=True)) for row in rows]
+    lines += runs[max(runs)].training_sentences()[2:]  # the teacher's score, which is the same for all
     fields = {"runs": [delivery.fields for delivery in each.values()]}
     interrupted = each[max(each)].interrupted
     return Delivery(files | {"report.html": front_page(runs, dataset, command)}, "\n".join(lines), fields, interrupted)

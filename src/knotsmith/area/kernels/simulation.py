@@ -15,6 +15,8 @@ from knotsmith.area.parts import FULL, WINDOW, Planes, Shorts, Singles
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import borrowing, compiled
 
+CHANGED, NEW = 1, 2
+
 
 @compiled
 @borrowing
@@ -110,7 +112,7 @@ def propagate(
 ) -> None:
     """Compute each edited part, and whatever depends on a part whose `trial` slot differs, in its other slot.
 
-    `edited` is 1 for a part that has changed, and 2 for one that has no earlier value. Only so many `rows` are run.
+    `edited` is `CHANGED`, `NEW` for a part that has no earlier value, or else 0. Only so many `rows` are run.
     """
     quarters = np.empty((4, rows // LANES), np.uint64)
     for index in order:
@@ -128,7 +130,7 @@ def propagate(
             continue
         total = sums[trial[index]][:rows]
         # Of a long sum, only the addends that differ are taken out and put back.
-        kept = before.count if edited[index] < 2 and node.count > 2 * moved else 0
+        kept = before.count if edited[index] != NEW and node.count > 2 * moved else 0
         if kept:
             previous, step = sums[slot[index]], np.int16(node.bias - before.bias)
             for row in range(len(total)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from knotsmith.area.parts import MAX_VALUE, Addend, Sum, Table, Tap
+from knotsmith.area.parts import MAX_VALUE, Addend, Sum, Tap, WordTable
 from knotsmith.area.search import Search
 from knotsmith.area.site import ANY_VALUE, Site
 
@@ -43,7 +43,7 @@ def reshape_addend(search: Search) -> bool:
     if not removed:
         return False
     source = state.part(index, Sum).addends[removed[0]].source
-    if isinstance(table := state.parts[source], Table) and table.taps and state.now.readers[source] == 1:
+    if isinstance(table := state.parts[source], WordTable) and table.taps and state.now.readers[source] == 1:
         source = search.random.choice(table.taps).source
     return _add_best(Site.in_sum(search, index, removed), removed, [source])
 

@@ -9,15 +9,14 @@ from scipy.special import ndtri
 
 from knotsmith.area.kernels import simulation
 from knotsmith.area.moves.addends import draw_addends
-from knotsmith.area.moves.neurons import attempt_neuron, windowed
-from knotsmith.area.parts import MAX_ADDRESS_BITS, WINDOW, Addend, Parts, Shorts, Table, tap_array, top_taps
+from knotsmith.area.moves.neurons import TOP_PLACE, attempt_neuron, windowed
+from knotsmith.area.parts import MAX_ADDRESS_BITS, WINDOW, Addend, Parts, Shorts, WordTable, tap_array, top_taps
 from knotsmith.area.search import Search
 from knotsmith.area.site import Site
 
 _ROWS = 1024  # that judge which columns go together
 _LEAST_CORRELATION = 0.5
 _REACH = 2.4  # standard deviations, from the middle of a curve's words to their ends
-_TOP = 10  # the place above each addend's highest bit
 
 
 def add_contrast(search: Search) -> bool:
@@ -40,7 +39,7 @@ def add_contrast(search: Search) -> bool:
         if is_curved:
             source = _curve_of(search, source, bits, curves)
         width = bits if source in curves else min(state.width(source), bits + 1)
-        addends.append(Addend(source, width, _TOP - width, sign))
+        addends.append(Addend(source, width, TOP_PLACE - width, sign))
     hidden = windowed(search, addends, np.empty(search.rows, np.int16))
     return hidden is not None and attempt_neuron(site, removed, hidden, curves)
 
@@ -51,7 +50,7 @@ def _curve_of(search: Search, source: int, bits: int, made: Parts) -> int:
     for reader in state.readers(source):
         table = state.parts[reader]
         if (
-            isinstance(table, Table)
+            isinstance(table, WordTable)
             and len(table.taps) > 4
             and table.width > 4
             and table.taps == top_taps(source, len(table.taps))
@@ -62,6 +61,6 @@ def _curve_of(search: Search, source: int, bits: int, made: Parts) -> int:
     shares = np.bincount(address[: 8 * _ROWS], minlength=1 << bits) + 0.5
     normal = ndtri((shares.cumsum() - shares / 2) / shares.sum())
     words: Shorts = ((normal / _REACH + 1) * 2 ** (bits - 1)).clip(0, 2**bits - 1).astype(np.int16)
-    made[index] = Table(taps, words, bits)
+    made[index] = WordTable(taps, words, bits)
     simulation.slice_value(words[address] << WINDOW - bits, state.planes_of(index))
     return index

@@ -7,13 +7,13 @@ import numpy as np
 
 from knotsmith.area.kernels import simulation, tabulation
 from knotsmith.area.moves.addends import draw_addends, replaced
-from knotsmith.area.parts import FULL, MAX_VALUE, WINDOW, Addend, Parts, Shorts, Sum, Table, addend_array, top_taps
+from knotsmith.area.parts import FULL, MAX_VALUE, WINDOW, Addend, Parts, Shorts, Sum, WordTable, addend_array, top_taps
 from knotsmith.area.search import Search
 from knotsmith.area.site import Site
 
 _CLIMB_STEPS = 20
 _CLIMB_SHARE = 2  # the climb reads one row in this many
-_TOP = 10  # the place above a new addend's highest bit
+TOP_PLACE = 10  # the place above a new addend's highest bit
 
 
 def add_neuron(search: Search) -> bool:
@@ -21,7 +21,7 @@ def add_neuron(search: Search) -> bool:
     index, removed = draw_addends(search, (0, 1, 1, 1, 2))
     site, state = Site.in_sum(search, index, removed), search.state
     start = [addend for j in removed for addend in _behind(search, state.part(index, Sum).addends[j])]
-    start = start or _any_addend(site, _TOP)
+    start = start or _any_addend(site, TOP_PLACE)
     total, bits = np.empty(max(search.rows // _CLIMB_SHARE // 64, 1) * 64, np.int16), search.any_size()
     count = np.searchsorted(site.sample.rows, len(total))
     rows, weights = site.sample.rows[:count], site.sample.weights[:count]
@@ -99,12 +99,12 @@ def free_bias(search: Search, hidden: Sum, wanted: float, steps: int = 0) -> int
 def _behind(search: Search, addend: Addend) -> Sequence[Addend]:
     """What an addend comes from, looking through a table and then through a short sum."""
     state, source = search.state, addend.source
-    if isinstance(table := state.parts[source], Table) and table.taps:
+    if isinstance(table := state.parts[source], WordTable) and table.taps:
         source = search.random.choice(table.taps).source
     if isinstance(part := state.parts[source], Sum) and 0 < len(part.addends) < 8:
         return part.addends
     bits = min(state.width(source), 5)
-    return [Addend(source, bits, _TOP - bits)]
+    return [Addend(source, bits, TOP_PLACE - bits)]
 
 
 def _any_addend(site: Site, top: int) -> list[Addend]:
@@ -120,7 +120,7 @@ def _mutated(site: Site, start: Sequence[Addend]) -> list[Addend]:
     draw, addends = site.search.random, list(start)
     position, kind, step = draw.randrange(len(addends)), draw.random(), draw.choice((-1, 1))
     addend = addends[position]
-    top = min(addend.place + addend.bits, _TOP + 1)
+    top = min(addend.place + addend.bits, TOP_PLACE + 1)
     if kind < 0.35 or len(addends) == 1:
         addends += _any_addend(site, top - (len(addends) > 1))
     elif kind < 0.5:

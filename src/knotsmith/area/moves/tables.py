@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 
 from knotsmith.area.moves.addends import draw_addends, replaced
-from knotsmith.area.parts import WINDOW, Addend, Parts, Singles, Sum, Table, Tap, top_taps
+from knotsmith.area.parts import WINDOW, Addend, Parts, Singles, Sum, Tap, WordTable, top_taps
 from knotsmith.area.search import Search
 from knotsmith.area.site import ANY_VALUE, Option, Site, word_grid
 
@@ -27,14 +27,14 @@ def _change_table(search: Search, *, rewires: bool) -> bool:
         return False
     state, draw = search.state, search.random
     index = draw.choice(search.tables)
-    table = state.part(index, Table)
+    table = state.part(index, WordTable)
     # A table that one sum alone reads is free to change its width and place too, since the bias can follow.
     owner = _sole_addend(search, index)
     if owner:
         reader, position = owner
         addend = state.part(reader, Sum).addends[position]
         site = Site.in_sum(search, reader, [position])
-        site.reader = index
+        site.reader = index  # the offset is still the sum's, but it is this table that would read the new taps
         grid = word_grid(addend.bits, addend.place) if addend.sign > 0 else ANY_VALUE
     else:
         site, grid = Site.at_table(search, index), word_grid(table.width, WINDOW - table.width)
@@ -85,7 +85,7 @@ def insert_table(search: Search) -> bool:
     if not search.tables:
         return False
     index = search.random.choice(search.tables)
-    table = search.state.part(index, Table)
+    table = search.state.part(index, WordTable)
     if not table.taps:
         return False
     position = search.random.randrange(len(table.taps))
@@ -103,7 +103,7 @@ def dissolve_table(search: Search) -> bool:
     state = search.state
     index = search.random.choice(search.tables)
     readers = state.readers(index)
-    if state.width(index) > 1 or not all(isinstance(state.parts[reader], Table) for reader in readers):
+    if state.width(index) > 1 or not all(isinstance(state.parts[reader], WordTable) for reader in readers):
         return False
     site = Site.at_table(search, index)
     taps = site.best_taps([], word_grid(1, WINDOW - 1), 1)
@@ -111,11 +111,13 @@ def dissolve_table(search: Search) -> bool:
         return False
     option, edits = site.table_of_width(taps, 1), Parts()
     for reader in readers:
-        table = state.part(reader, Table)
+        table = state.part(reader, WordTable)
         old = sum(1 << position for position, tap in enumerate(table.taps) if tap.source == index)
         address = np.arange(len(table.words))
         words = table.words[address & ~old | old * option.table.words[(address & old > 0).astype(int)]]
-        edits[reader] = Table(tuple(taps[0] if tap.source == index else tap for tap in table.taps), words, table.width)
+        edits[reader] = WordTable(
+            tuple(taps[0] if tap.source == index else tap for tap in table.taps), words, table.width
+        )
     return search.attempt(edits, option.rise)
 
 
@@ -129,7 +131,7 @@ def _sole_addend(search: Search, index: int) -> tuple[int, int] | None:
 
 def _taps_for(search: Search, addend: Addend) -> Sequence[Tap]:
     """Those that could stand in for an addend: its own bits, or those of the table that it comes from."""
-    if isinstance(table := search.state.parts[addend.source], Table) and search.random.random() < 0.6:
+    if isinstance(table := search.state.parts[addend.source], WordTable) and search.random.random() < 0.6:
         return table.taps
     return top_taps(addend.source, addend.bits)[::-1]
 

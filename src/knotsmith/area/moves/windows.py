@@ -4,7 +4,7 @@ import numpy as np
 
 from knotsmith.area.kernels import simulation
 from knotsmith.area.moves.neurons import free_bias
-from knotsmith.area.parts import FULL, MAX_VALUE, WINDOW, Input, Parts, Sum, Table
+from knotsmith.area.parts import FULL, MAX_VALUE, WINDOW, Input, Parts, Sum, WordTable
 from knotsmith.area.search import Search
 from knotsmith.area.site import Site
 
@@ -19,7 +19,7 @@ def move_window(search: Search) -> bool:
     state, draw = search.state, search.random
     index = draw.choice(search.windows)
     part, readers, depth = state.parts[index], state.readers(index), int(state.now.used[index]).bit_length()
-    tables = [reader for reader in readers if isinstance(state.parts[reader], Table)]
+    tables = [reader for reader in readers if isinstance(state.parts[reader], WordTable)]
     refits = len(tables) <= _MAX_REFITTED and draw.random() < 0.7
     sites = {reader: Site.at_table(search, reader) for reader in tables if refits}
     slot, planes = state.slot.copy(), state.spare_planes(index)
@@ -43,7 +43,7 @@ def move_window(search: Search) -> bool:
         for reader in readers:
             if isinstance(old := state.parts[reader], Sum):
                 edits[reader] = _following(search, reader, index, zoom)
-            elif isinstance(old, Table) and refits:
+            elif isinstance(old, WordTable) and refits:
                 edits[reader] = sites[reader].table_of_width(old.taps, old.width, slot).table
         if search.attempt(edits):
             return True

@@ -15,7 +15,7 @@ from knotsmith.core.errors import InputError
 from knotsmith.core.progress import progress
 from knotsmith.kernels.internals import leaves, map_tensors
 from knotsmith.nn.replace.axes import Watch
-from knotsmith.nn.replace.sites import Site
+from knotsmith.nn.replace.sites import CallSite
 
 _SAMPLES_PER_CALL = 4096
 
@@ -34,7 +34,7 @@ class Seen:
 class _Recorder(nn.Module):
     """Stands in for an activation during calibration."""
 
-    def __init__(self, site: Site, watch: Watch) -> None:
+    def __init__(self, site: CallSite, watch: Watch) -> None:
         super().__init__()
         self.activation, self.watch, self.seen = site.original, watch, Seen()
         self.results: list[Tensor] = []
@@ -65,7 +65,7 @@ class _Recorder(nn.Module):
         seen.bulk = min(seen.bulk[0], low), max(seen.bulk[1], high)
 
 
-def calibrate(model: nn.Module, sites: list[Site], calibration: Any, max_batches: int) -> tuple[list[Seen], Watch]:
+def calibrate(model: nn.Module, sites: list[CallSite], calibration: Any, max_batches: int) -> tuple[list[Seen], Watch]:
     if any(parameter.is_meta for parameter in model.parameters()):
         raise InputError("A model on the meta device cannot be calibrated. Load its weights, or leave calibration out.")
     watch = Watch(model)

@@ -34,7 +34,7 @@ class Leak(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class CallSite:
     """An attribute that holds an activation. A module that two attributes hold is two sites."""
 
     name: str
@@ -61,20 +61,20 @@ def put_activation(parent: nn.Module, attribute: str, activation: Any) -> None:
     setattr(parent, attribute, activation)
 
 
-def find_sites(model: nn.Module) -> list[Site]:
+def find_sites(model: nn.Module) -> list[CallSite]:
     return list(_sites_in(model, "", set()))
 
 
-def _sites_in(parent: nn.Module, prefix: str, visited: set[nn.Module]) -> Iterator[Site]:
+def _sites_in(parent: nn.Module, prefix: str, visited: set[nn.Module]) -> Iterator[CallSite]:
     visited.add(parent)
     for attribute, held in {**parent._modules, **vars(parent)}.items():
-        if site := _examine(Site(prefix + attribute, parent, attribute, held, None)):
+        if site := _examine(CallSite(prefix + attribute, parent, attribute, held, None)):
             yield site
         elif attribute in parent._modules and _is_open(held) and held not in visited:
             yield from _sites_in(held, f"{prefix}{attribute}.", visited)
 
 
-def _examine(site: Site) -> Site | None:
+def _examine(site: CallSite) -> CallSite | None:
     """The site with what trial calls show of it, or None if it holds no activation."""
     held = site.original
     if isinstance(held, nn.PReLU) and (leak := _find_leak(held)):

@@ -15,7 +15,7 @@ from knotsmith.core.errors import InputError, require_integer
 from knotsmith.nn.layer import CurveLayer
 from knotsmith.nn.replace.calibration import Seen, calibrate
 from knotsmith.nn.replace.knots import choose_grid
-from knotsmith.nn.replace.sites import Site, find_sites
+from knotsmith.nn.replace.sites import CallSite, find_sites
 from knotsmith.nn.spline import Spline
 from knotsmith.splines.grid import Grid
 
@@ -121,7 +121,7 @@ def check_model(model: object) -> None:
         raise InputError(f"The model is itself an activation. Use Spline(init={type(model).__name__}()) instead.")
 
 
-def match_sites(sites: list[Site], patterns: Sequence[str]) -> set[Site]:
+def match_sites(sites: list[CallSite], patterns: Sequence[str]) -> set[CallSite]:
     matched = set()
     for pattern in patterns:
         found = [site for site in sites if fnmatchcase(site.name, pattern) or fnmatchcase(site.name, f"{pattern}.*")]
@@ -133,7 +133,13 @@ def match_sites(sites: list[Site], patterns: Sequence[str]) -> set[Site]:
 
 
 def _start(
-    model: nn.Module, site: Site, seen: Seen, per_channel: bool, tolerance: float, basis: str | None, knots: int | None
+    model: nn.Module,
+    site: CallSite,
+    seen: Seen,
+    per_channel: bool,
+    tolerance: float,
+    basis: str | None,
+    knots: int | None,
 ) -> Replaced | str:
     """The spline for a site, or the reason to leave it."""
     if site.function is None:

@@ -14,7 +14,7 @@ from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import BlackBox, Curve, as_target
 from knotsmith.nn.compiled import Compiled, require_words
-from knotsmith.nn.replace.sites import Site, find_sites
+from knotsmith.nn.replace.sites import CallSite, find_sites
 from knotsmith.nn.replace.splines import Skipped, check_model, match_sites, mend_transformers
 from knotsmith.nn.spline import Spline
 
@@ -107,14 +107,14 @@ def compile_activations(
     return CompiledActivations(units, designs, skipped)
 
 
-def _spline_sites(model: nn.Module) -> Iterator[Site]:
+def _spline_sites(model: nn.Module) -> Iterator[CallSite]:
     for name, parent in model.named_modules():
         for attribute, held in parent._modules.items():
             if isinstance(held, Spline):
-                yield Site(f"{name}.{attribute}".lstrip("."), parent, attribute, held, None, held.inplace)
+                yield CallSite(f"{name}.{attribute}".lstrip("."), parent, attribute, held, None, held.inplace)
 
 
-def _targets(site: Site) -> list[Target]:
+def _targets(site: CallSite) -> list[Target]:
     """One for each channel, or one for all; none for an activation that cannot be replaced."""
     held = site.original
     if isinstance(held, Spline):

@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from knotsmith.area.front import Found, rescaled, train_front
-from knotsmith.area.lessons import FEW_ROWS, Examples
+from knotsmith.area.lessons import MAX_FOLDED_ROWS, Examples
 from knotsmith.area.options import AreaOptions
 from knotsmith.area.prices import FABRICS
+from knotsmith.core.errors import InputError
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.for_area.teaching import as_teacher
 from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
 
 _VALIDATION_FRACTION = 0.1
+MIN_ROWS = 5
 
 
 def learn_for_area(
@@ -32,12 +34,14 @@ def learn_for_area(
 
     `teacher` is True, False or the user's model, which is given frames like `x`, or else arrays.
     """
+    if len(x) < MIN_ROWS:
+        raise InputError(f"There are {len(x)} rows. Training for area needs at least {MIN_ROWS}.")
     data = LearningSet.prepare(x, y, classify=classify, validation=_VALIDATION_FRACTION, seed=seed)
     encoding, target = replace(data.encoding, is_precise=True), data.target
     if not isinstance(teacher, bool):
         teacher = as_teacher(teacher, x, encoding, target, as_frame=as_frame)
     targets = np.eye(target.outputs)[data.targets] if classify else data.targets[:, None]
-    validation = (len(x) - data.training_rows) * (len(x) > FEW_ROWS)
+    validation = (len(x) - data.training_rows) * (len(x) > MAX_FOLDED_ROWS or teacher is False)
     scaling = encoding.input_mean, encoding.input_scale, encoding.input_columns
     front = train_front(Examples(data.inputs, targets.astype(np.float32), validation, *scaling), options, teacher, seed)
     calibration = data.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), data.training_rows)].copy()

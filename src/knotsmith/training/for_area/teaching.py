@@ -9,7 +9,7 @@ import pandas as pd
 from knotsmith.area.teachers import Teacher
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError
-from knotsmith.training.data.encoding import Encoding, Response, probabilities
+from knotsmith.training.data.encoding import Encoding, Feature, Response, probabilities
 
 
 def as_teacher(model: Any, x: pd.DataFrame, encoding: Encoding, target: Response, *, as_frame: bool) -> Teacher:
@@ -24,10 +24,7 @@ def as_teacher(model: Any, x: pd.DataFrame, encoding: Encoding, target: Response
         raise InputError(
             f"An nn.Module takes numbers, but column {labelled[0]!r} holds labels. Wrap it in a class with predict."
         )
-    labels = [
-        _labels(feature.codes(x[feature.name]), x[feature.name]) if feature.categories is not None else None
-        for feature in encoding.features
-    ]
+    labels = {each.name: _labels(each, x[each.name]) for each in encoding.features if each.categories is not None}
 
     def teacher(inputs: Any) -> Any:
         if is_module:
@@ -45,21 +42,21 @@ def as_teacher(model: Any, x: pd.DataFrame, encoding: Encoding, target: Response
     return teacher
 
 
-def _labels(codes: Any, column: pd.Series) -> list[Any]:
-    """The user's own value for each category."""
-    found, first = np.unique(codes, return_index=True)
-    return column.iloc[first[found >= 0]].tolist()
+def _labels(feature: Feature, column: pd.Series) -> pd.Series:
+    """A cell of the user's own for each category, and last one for none of them: a gap or a rare label, if any."""
+    found, first = np.unique(feature.codes(column), return_index=True)
+    return column.iloc[np.roll(first, -1) if found[0] < 0 else first]
 
 
-def _frame(inputs: Floats, encoding: Encoding, labels: list[list[Any] | None]) -> pd.DataFrame:
-    columns = {}
-    for number, (feature, own) in enumerate(zip(encoding.features, labels, strict=True)):
-        block = inputs[:, encoding.input_columns == number]
-        if own is None:
-            columns[feature.name] = block[:, 0]
+def _frame(inputs: Floats, encoding: Encoding, labels: dict[str, pd.Series]) -> pd.DataFrame:
+    columns, numbers = {}, encoding.input_columns
+    for number, feature in enumerate(encoding.features):
+        block = inputs[:, numbers == number]
+        if feature.name in labels:
+            codes = np.where(block.any(axis=1), block.argmax(axis=1), -1) if block.size else np.full(len(block), -1)
+            columns[feature.name] = labels[feature.name].array.take(codes)
         else:
-            codes = np.where(block.max(axis=1) > 0.5, block.argmax(axis=1), -1) if own else np.full(len(block), -1)
-            columns[feature.name] = pd.Categorical.from_codes(codes, own)
+            columns[feature.name] = block[:, 0]
     return pd.DataFrame(columns)
 
 

@@ -111,13 +111,12 @@ def _graph(run: Run) -> Picture:
 
 def _ports(run: Run) -> Table:
     assert isinstance(run.network, TrainedCircuit)
-    network = run.network.integers
-    read = {source for neuron in network.neurons for source in neuron.sources}
-    rows = [
-        [name, form.bits, *form.decode(np.array([form.min_code - 0.5, form.max_code + 0.5])).tolist()]
-        for number, (name, form) in enumerate(zip(run.encoding.input_names, network.input_formats, strict=True))
-        if number in read
-    ]
+    names, rows = run.encoding.input_names, []
+    for number in run.network.read_inputs:
+        form = run.network.integers.input_formats[number]
+        rows.append(
+            [names[number], form.bits, *form.decode(np.array([form.min_code - 0.5, form.max_code + 0.5])).tolist()]
+        )
     return Table(
         ["input", "bits", "from", "to"],
         rows,
