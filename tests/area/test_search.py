@@ -1,14 +1,16 @@
 """The search's own bit-sliced bookkeeping, against the integer network that it exports and against SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from knotsmith.area.annealing import MAX_DEPTH, Schedule, anneal, first_chain
+from knotsmith.area.annealing import MAX_DEPTH, Schedule, anneal, excess_loss, first_chain
 from knotsmith.area.export import export
 from knotsmith.area.lessons import Lessons
 from knotsmith.area.moves import moves_for
-from knotsmith.area.parts import Sum, WordTable
+from knotsmith.area.parts import Addend, Sum, WordTable
 from knotsmith.area.prices import FABRICS
 from knotsmith.area.search import Search
 from knotsmith.area.state import State
@@ -93,3 +95,18 @@ def test_synthesis_keeps_to_the_area_that_the_search_counted(classes):
     network, area = export(trained("lut6", classes, 80, 2000).sketch, FABRICS["lut6"])
     cells = synthesize(network.circuit, families="xilinx").cells["xilinx"]
     assert 0.8 * area <= sum(count for cell, count in cells.items() if cell.startswith("LUT")) <= 1.05 * area
+
+
+def test_a_classifier_whose_sums_need_their_biases_to_stay_in_range_keeps_them():
+    lessons, fabric = lessons_for(classes=True), FABRICS["lut4"]
+    chain = trained("lut4", True, 60, 500)
+    parts, flag = dict(chain.sketch.parts), 5
+    for index in range(6, 9):  # the same large amount joins every class, which changes no probability
+        addends = (*parts[index].addends, *[Addend(flag, 1, 13)] * 5)
+        parts[index] = Sum(addends, parts[index].bias - 20_000)
+    start = chain._replace(sketch=replace(chain.sketch, parts=parts))
+    schedule = Schedule(fabric, "table", 200, 200, 0.1)
+    steps = list(anneal(start, lessons, schedule, np.random.default_rng(0)))
+    assert all(np.isfinite(step.area) for _, step in steps)
+    assert np.isfinite(export(steps[-1][1].sketch, FABRICS["asic"])[1])
+    assert excess_loss(steps[-1][1].sketch, lessons, fabric) < 1.2 * excess_loss(chain.sketch, lessons, fabric)

@@ -19,6 +19,7 @@ MAX_DEPTH = 24  # a table counts one, and a sum three. A deeper network is slowe
 
 _MOVES_IN_A_BATCH = 150  # at least
 _LEAST_BATCHES = 40
+_LOGIT_STEP = 1 / 64
 # Not powers of two, at which the rows of an array would compete for the same lines of the cache.
 _LEAST_ROWS, _MOST_ROWS, _JUDGED_ROWS = 33_280, 266_240, 66_560
 
@@ -67,7 +68,7 @@ def first_chain(lessons: Lessons, fabric: Fabric, area: float) -> Chain:
     inputs, (outputs, _), targets = len(lessons.inputs), lessons.targets.shape, lessons.targets
     parts: Parts = {index: _window(column, 0.01, 0.99) for index, column in enumerate(lessons.inputs)}
     # The step leaves an output room for its largest target, or for a few hundred addends of a few logits each.
-    scale = max(1, float(np.abs(targets).max()) / 16) / 1024 if outputs == 1 else 1 / 64
+    scale = max(1, float(np.abs(targets).max()) / 16) / 1024 if outputs == 1 else _LOGIT_STEP
     levels = targets.mean(axis=1) if outputs == 1 else np.log(targets.mean(axis=1) * outputs + 1e-6)
     parts |= {inputs + k: Sum((), round(float(level) / scale)) for k, level in enumerate(levels)}
     sketch = Sketch(parts, inputs, outputs, scale)
@@ -97,8 +98,9 @@ def anneal(
         columns, targets = lessons.batch(int(generator.integers(1 << 30)), rows)
         _redraw_unread_windows(state, columns, generator)
         if done >= next_fold:
-            state.rewrite(without_class_biases(state.sketch(), fabric).parts)
-            search.held_biases, next_fold = set(state.outputs.tolist()), done + 0.1
+            next_fold = done + 0.1
+            if state.rewrite(without_class_biases(state.sketch(), fabric).parts):
+                search.held_biases = set(state.outputs.tolist())
         state.load(columns, targets)
         _tune_scale(state)
         entropy = _entropy(targets)
@@ -146,7 +148,8 @@ def _folds_biases(sketch: Sketch, schedule: Schedule) -> bool:
 def _tune_scale(state: State) -> None:
     scale, loss = state.scale, state.loss
     for factor in (1.02, 1 / 1.02, 1):
-        state.rescale(scale * factor)
+        # A classifier's words grow as its scale shrinks, and could drift on until its sums had no room left.
+        state.rescale(max(scale * factor, _LOGIT_STEP / 2 * (len(state.outputs) > 1)))
         if state.loss < loss:
             return
 

@@ -47,7 +47,8 @@ class _Builder:
         self.outputs = state.outputs.tolist()
         # The classes' biases are priced as they are settled.
         classes = self.outputs if len(self.outputs) > 1 else []
-        self.area = state.propose({index: state.part(index, Sum)._replace(bias=0) for index in classes})
+        unbiased = state.propose({index: state.part(index, Sum)._replace(bias=0) for index in classes})
+        self.area = min(unbiased, state.now.area)  # without its bias a sum may pass the search's limit
 
     def network(self) -> IntegerNetwork:
         sketch, state = self.sketch, self.state

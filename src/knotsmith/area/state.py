@@ -54,13 +54,16 @@ class State:
         self.rows = 0
         self._edits: Parts = {}
         self._edited = np.zeros(capacity, np.int64)
-        self.rewrite(sketch.parts)
+        if not self.rewrite(sketch.parts):
+            raise ValueError("the sketch breaks a limit")
 
-    def rewrite(self, parts: Parts) -> None:
-        """Replace parts without running them. A batch must then be loaded."""
-        self.propose(parts)
+    def rewrite(self, parts: Parts) -> bool:
+        """Replace parts without running them, unless they break a limit. A batch must then be loaded."""
+        if self.propose(parts) == np.inf:
+            return False
         self.parts.update(parts)
         self._adopt()
+        return True
 
     def sketch(self) -> Sketch:
         kept = sorted({*range(self.inputs), *self.now.order.tolist()})
