@@ -57,7 +57,7 @@ def compile_time() -> None:
 
 
 def c_time() -> None:
-    design = ks.compile("sigmoid", "s16.12", "u16.16", device="cpu", name="unit")
+    design = ks.compile("sigmoid", "s16.12", "u16.16", device="cpu", goal="speed", name="unit")
     size = sum(len(node.words) * word_bytes(node.width) for node in design.circuit.nodes if node.op is Op.TABLE)
     print(f"{design.candidates[0]}; {size} bytes of tables")
     with tempfile.TemporaryDirectory() as folder:

@@ -48,12 +48,12 @@ def test_the_device_and_the_goal_steer_the_search(design):
         return [node.op for node in other.circuit.nodes]
 
     assert Op.MULTIPLY not in ops(design)
-    processor = ks.compile("sigmoid", "s16.12", "u16.16", device="cpu", effort="quick")
+    processor = ks.compile("sigmoid", "s16.12", "u16.16", device="cpu", goal="speed", effort="quick")
     assert Op.MULTIPLY in ops(processor)
     assert (
         sum(len(node.words) * word_bytes(node.width) for node in processor.circuit.nodes if node.op is Op.TABLE) < 2048
     )
-    assert ops(ks.compile("sigmoid", "s6.2", "u8.8", device="cpu", effort="quick")).count(Op.TABLE) == 1
+    assert ops(ks.compile("sigmoid", "s6.2", "u8.8", device="cpu", goal="speed", effort="quick")).count(Op.TABLE) == 1
     fast = ks.compile("sigmoid", "s12.8", "u12.12", goal="speed", effort="quick")
     assert fast.candidates[0].delay_ns < 0.8 * design.candidates[0].delay_ns
 

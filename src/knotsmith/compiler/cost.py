@@ -11,11 +11,14 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.compiler.decision_diagram import census, columns
+from knotsmith.emit.c import table_bytes
+from knotsmith.emit.c_search import printed_nodes, searches
 
 # Amounts by name: see `parts_of`.
 Parts = defaultdict[str, float]
 
 _OPERATIONS = {Op.INPUT: 0, Op.CONSTANT: 0, Op.SLICE: 1.5, Op.CONCATENATE: 2, Op.SELECT: 3, Op.ADD_IF: 3}
+SEARCH_OPERATIONS = 10  # in the loop of a binary search
 _SUMS = (Op.ADD, Op.SUBTRACT)
 _SMALL_TABLES = 2000  # bytes
 _BLOCK_ADDRESS_BITS = 7  # a smaller table is not worth a block RAM
@@ -28,6 +31,7 @@ class Device:
     has_multiplier: bool = False
     has_block_ram: bool = False
     wants_speed: bool = False
+    counts_flash: bool = False
 
     def cost(self, parts: Parts) -> float:
         return sum(price * parts[part] for part, price in self.prices.items())
@@ -45,15 +49,18 @@ _LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "p
 _LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2, "kept": 1}
 _GATES = {"sum": 0.6, "multiple": 7.4, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}
 _GATES |= {"inversion": 0.9, "node": 1.6}
+_FLASH = {"byte": 1, "operation": 2.2, "table": 5, "function": 50, "long_product": 80}
 DEVICES = {
     "lut4": Device("LUT4s", _LUT4),
     "lut6": Device("LUT6s", _LUT6),
     "asic": Device("gates", _GATES),
     # A block is priced at about the logic that a small FPGA has for each one it offers, halved since it would idle.
     "blocks": Device("LUT4 equivalents", {**_LUT4, "product": 0, "dsp": 60, "ram": 40}, True, True),
-    # Tables past 2 KB start to crowd a small cache, or a small flash.
-    "cpu": Device("operations", {"operation": 1, "byte": 1 / 1024, "excess_byte": 1 / 128}, True),
+    # On a Cortex-M0 at -Os, with the library's 64-bit product. `benchmarks/unit_flash.py` checks them.
+    "cpu": Device("bytes of flash", _FLASH, has_multiplier=True, counts_flash=True),
 }
+# A processor when the goal is speed. Tables past 2 KB start to crowd a small cache, or a small flash.
+FAST_CPU = Device("operations", {"operation": 1, "byte": 1 / 1024, "excess_byte": 1 / 128}, True)
 
 
 def parts_of(circuit: Circuit, device: Device) -> Parts:
@@ -66,6 +73,8 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     logic, which synthesis merges into them at a loss; `late_row` is the same for a row's bypass. A bit of a small
     table that synthesis leaves alone is `kept`, and needs `kept_excess` more LUT4s if it has over four address bits.
     """
+    if device.counts_flash:
+        return _flash_parts(circuit)
     wiring, parts = Wiring(circuit), Parts(float)
     read: Counter[tuple[Node | None, int]] = Counter()
     for output in circuit.outputs:
@@ -121,6 +130,19 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     return parts
 
 
+def flash_bytes(circuit: Circuit) -> int:
+    """Of the C on a Cortex-M0. The tables are counted exactly, and the code is estimated."""
+    return round(DEVICES["cpu"].cost(_flash_parts(circuit)))
+
+
+def _flash_parts(circuit: Circuit) -> Parts:
+    nodes, loops = printed_nodes(circuit), searches(circuit)
+    parts = Parts(float, function=1, byte=table_bytes(circuit), table=sum(node.op is Op.TABLE for node in nodes))
+    parts["operation"] = sum(SEARCH_OPERATIONS if node in loops else operations(node.op, node.width) for node in nodes)
+    parts["long_product"] = any(node.op is Op.MULTIPLY and node.width + (node.low >= 0) > 32 for node in nodes)
+    return parts
+
+
 def _source(bit: Bit) -> Op:
     """A constant is as free as an input, and adding one takes plain logic."""
     if bit.signal is None:
@@ -155,6 +177,7 @@ def add_unseen_table(
     parts["byte"] += sum(map(word_bytes, widths)) << bits
     parts["excess_byte"] = max(parts["byte"] - _SMALL_TABLES, 0)
     parts["operation"] += len(widths)
+    parts["table"] += len(widths)
     parts["level"] += 1 + 0.9 * max(bits - 4, 0)
     if device.has_block_ram and bits >= _BLOCK_ADDRESS_BITS:
         parts["ram"] += _blocks(bits, width)

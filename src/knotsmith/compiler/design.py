@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description, sized_rom
+from knotsmith.compiler.cost import FAST_CPU, flash_bytes
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
@@ -22,7 +23,7 @@ from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.stored import reading, to_json
-from knotsmith.emit.c import table_bytes
+from knotsmith.emit.c import c_files, table_bytes
 from knotsmith.emit.memories import memories
 from knotsmith.hardware import Hardware, HardwareDesign, design_file
 from knotsmith.tools import Synthesis, Verification
@@ -57,13 +58,17 @@ class Design(description.Description, HardwareDesign):
     def hardware(self) -> Hardware:
         is_wide = self.errors.coverage is not None
         codes = telling_codes(self.input, self.boundaries, self.errors.trace[0]) if is_wide else None
-        return self._hardware_of(self.circuit, self.header(), codes)
+        sources = partial(c_files, self.circuit, self.name, self.header(), in_cells=bool(self.request.words))
+        return replace(self._hardware_of(self.circuit, self.header(), codes), c_files=sources)
 
     def summary(self) -> str:
         """The description, then what only the graph tells: the memory that the C takes, or the clock rate."""
         lines = [super().summary()]
         if self.request.device == "cpu":
-            lines.append(f"The C has {table_bytes(self.circuit):,} bytes of constant tables.")
+            lines.append(
+                f"The C has {table_bytes(self.circuit):,} bytes of constant tables. With its code it takes about "
+                f"{flash_bytes(self.circuit):,} bytes of flash on a Cortex-M0, and no static RAM."
+            )
         elif self.request.stages:
             rate = 1000 / delay(self.hardware.pipelined)
             lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
@@ -118,6 +123,8 @@ class Design(description.Description, HardwareDesign):
         """Open a design.json, or the folder that holds it. `name` picks one of a folder's several designs."""
         with reading(design_file(path, name), "design", FORMAT_VERSION) as fields:
             known = msgspec.convert(fields, description.Description)
+            if fields.get("cost_unit") == FAST_CPU.unit:  # Version 0.1 counted these for a processor under either goal.
+                known = replace(known, request=replace(known.request, goal="speed"))
             design, request = cls(**vars(known), circuit=serial.from_fields(fields["circuit"])), known.request
             if (design.circuit.input_formats, design.circuit.output_formats) != ((request.input,), (request.output,)):
                 raise ValueError("the circuit's formats are not the design's")

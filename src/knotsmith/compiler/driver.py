@@ -43,12 +43,12 @@ def compile(
         monotone: the output never moves against a monotone target.
         exact_tails: a value under 1/8 ULP gives 0, and a tail within 1/8 ULP of a code gives that code.
         flush_subnormals: floating-point formats read and give zero in place of subnormals.
-        architecture: "auto", "rom", "multipartite", "linear", "quadratic" or "cubic"; or a textbook
-            "plain-linear", "plain-quadratic" or "plain-cubic".
+        architecture: "auto", "rom", "multipartite", "linear", "quadratic" or "cubic"; "searched-linear",
+            "searched-quadratic" or "searched-cubic"; or a textbook "plain-linear", "plain-quadratic" or "plain-cubic".
         reductions: whether to use symmetry, linear parts and flat tails.
         words: instead of `input`, a plain ROM of this many words, each for an equal cell of `domain`.
         device: "lut4", "lut6", "asic", "blocks" (block RAM and DSPs) or "cpu".
-        goal: "area" or "speed".
+        goal: "area", which for "cpu" is bytes of flash, or "speed".
         effort: "quick", "normal", or "high", which also needs Yosys.
         stages: clocks from input to output; 0 is combinational.
         interface, lanes: "plain" or "axis" (AXI4-Stream) ports, around this many copies.

@@ -7,8 +7,8 @@ from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import MAX_STAGES
-from knotsmith.compiler.cost import DEVICES, Device
-from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, Job
+from knotsmith.compiler.cost import DEVICES, FAST_CPU, Device
+from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, SEARCHED, Job
 from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line
@@ -56,7 +56,7 @@ class Request(PortOptions, CircuitOptions):
             raise InputError(f"{self.input} and {self.output} have no subnormals. Leave out flush_subnormals.")
         check_identifier(self.name)
         require_choice("rounding", self.rounding, ROUNDINGS)
-        require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *PLAIN])
+        require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *SEARCHED, *PLAIN])
         require_choice("device", self.device, DEVICES)
         require_choice("goal", self.goal, ("area", "speed"))
         require_choice("effort", self.effort, EFFORTS)
@@ -99,14 +99,15 @@ class Request(PortOptions, CircuitOptions):
         """The device's prices, for this goal and these stages."""
         device = DEVICES[self.device]
         if self.device == "cpu" and self.goal == "speed":
-            return replace(device, prices={"operation": 1, "byte": 1 / 16384})
+            return FAST_CPU
         # A block RAM's output is a register.
         return replace(device, has_block_ram=device.has_block_ram and self.stages > 0, wants_speed=self.goal == "speed")
 
     @property
     def job(self) -> Job:
         """What the search needs to know."""
-        names = list(ARCHITECTURES) if self.architecture == "auto" else [self.architecture]
+        every = [*ARCHITECTURES, *(SEARCHED if self.priced.counts_flash else ())]
+        names = every if self.architecture == "auto" else [self.architecture]
         return Job(self.input, self.output, names, self.priced, EFFORTS[self.effort], self.reductions)
 
     def command(self, target: str, **reading: object) -> str:

@@ -12,7 +12,7 @@ from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate, tighten
 from knotsmith.circuit.timing import delay
-from knotsmith.compiler import polynomial
+from knotsmith.compiler import polynomial, searched
 from knotsmith.compiler.cost import Device, Parts, parts_of
 from knotsmith.compiler.operand import Core, Operand
 from knotsmith.compiler.reductions import MAGNITUDE, Reduction, reductions_of
@@ -28,6 +28,8 @@ ARCHITECTURES: dict[str, Callable[[Corridor, Device, float], Exploration]] = {
     "multipartite": multipartite.explore,
     **{name: partial(polynomial.explore, degree=degree) for degree, name in polynomial.NAMES.items()},
 }
+# Tried where bytes of flash count, and otherwise only when asked for by name.
+SEARCHED = {f"searched-{name}": partial(searched.explore, degree=degree) for degree, name in polynomial.NAMES.items()}
 # The textbook designs, for comparison: never chosen unless asked for by name.
 PLAIN = {
     f"plain-{name}": partial(polynomial.explore, degree=degree, plain=True) for degree, name in polynomial.NAMES.items()
@@ -118,7 +120,7 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
     ):
         overhead = job.device.cost(Parts(float, choice=reduction.overhead, operation=7 * len(reduction.steps)))
         for name in _worth_trying(job, reduction):
-            walk = (ARCHITECTURES | PLAIN)[name](reduction.corridor, job.device, job.effort.polish)
+            walk = (ARCHITECTURES | SEARCHED | PLAIN)[name](reduction.corridor, job.device, job.effort.polish)
             walk.advance(opening.trials)
             contenders.append(
                 _Contender(reduction, name, walk, overhead, 1.5 ** (len(reduction.steps) * job.device.wants_speed))
@@ -147,11 +149,12 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
 def _worth_trying(job: Job, reduction: Reduction) -> list[str]:
     corridor = reduction.corridor
     if MAGNITUDE in reduction.steps and job.input.bits > 12:
-        return [name for name in job.architectures if name == "rom"]
+        return [name for name in job.architectures if name == "rom" or name in SEARCHED]
     if len(job.architectures) == 1:
         return list(job.architectures)
     # Past 14 bits multipartite tables are far larger than a polynomial, and slow to solve.
     hopeless = {"multipartite": corridor.bits > 14, "quadratic": corridor.bits < 5, "cubic": corridor.bits < 9}
+    hopeless |= dict.fromkeys(SEARCHED, corridor.bits < 7)  # the search's code alone outweighs a table this short
     return [name for name in job.architectures if not hopeless.get(name)]
 
 
@@ -194,6 +197,8 @@ def _probes(form: Format, starts: Ints) -> Ints:
 def merit(candidate: Candidate, device: Device) -> float:
     """Lower is better. A tenth of the delay is worth a percent of the area, and the other way round for speed."""
     area = 1 + len(candidate.reductions) / 10 + (candidate.cost if candidate.measured is None else candidate.measured)
+    if device.counts_flash:
+        return area
     return candidate.delay * area**0.1 if device.wants_speed else area * candidate.delay**0.1
 
 

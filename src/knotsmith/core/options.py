@@ -20,7 +20,7 @@ class CircuitOptions:
     flush_subnormals: bool = False
     """For floating-point formats: read subnormal inputs as zero, and give zero for subnormal results."""
     architecture: str = "auto"
-    """auto, rom, multipartite, linear, quadratic, cubic, or a textbook plain-linear, plain-quadratic, plain-cubic."""
+    """auto, rom, multipartite, linear, quadratic, cubic; or the last three with searched- or plain- before them."""
     reductions: bool = True
     """Use symmetry, linear parts and flat tails."""
     words: int | None = None
@@ -28,7 +28,7 @@ class CircuitOptions:
     device: str = "lut4"
     """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C)."""
     goal: str = "area"
-    """area or speed."""
+    """area, which for cpu is bytes of flash, or speed."""
     effort: str = "normal"
     """quick, normal, or high, which synthesises the best candidates with Yosys."""
 

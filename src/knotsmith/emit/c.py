@@ -1,5 +1,6 @@
 """The circuit as C99 with no undefined behaviour, whatever the width of `int`."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,14 +12,18 @@ from knotsmith.circuit.graph import Node, Op, width_of
 from knotsmith.core.arrays import Ints
 from knotsmith.core.comments import comment
 from knotsmith.core.format import Format
+from knotsmith.emit.c_search import BinarySearch, printed_nodes, searches
 from knotsmith.emit.memory_blocks import memory_blocks
 from knotsmith.emit.netlist import INFIX, Netlist, indented, words_of
 from knotsmith.emit.ports import describe
 from knotsmith.emit.templates import render
 
 
-def c_files(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str, str]:
-    """NAME.c and NAME.h. Registers are left out: a pipelined circuit gives the same C."""
+def c_files(circuit: Circuit, name: str, header: Sequence[str] = (), *, in_cells: bool = False) -> dict[str, str]:
+    """NAME.c and NAME.h. Registers are left out: a pipelined circuit gives the same C.
+
+    `in_cells` says that a real input is rounded down to its code, as for a ROM of a given size.
+    """
     circuit = circuit.without_registers() if circuit.stages else circuit
     rams = {block.table: block.name for block in memory_blocks(circuit, name) if block.is_writable}
     code, declarations = [], []
@@ -27,7 +32,22 @@ def c_files(circuit: Circuit, name: str, header: Sequence[str] = ()) -> dict[str
         declarations.append(f"// The RAM, to which you may write new words.\nextern {declared};")
         code += [f"{declared} = {{", *list(c_array(array, _reachable(table)))[1:], ""]
     code += c_function(circuit, f"{name}_core", rams)
-    return c_unit(circuit, name, header, "\n".join(code), "\n".join(declarations))
+    if is_scalar(circuit) and not any(form.floating for form in (*circuit.input_formats, *circuit.output_formats)):
+        form, macro = circuit.input_formats[0], f"{name.upper()}_X"
+        nudge = 1e-9 if in_cells else 0.5  # A value that rounding leaves a hair under a cell's edge counts as on it.
+        nearest = nearest_code(circuit, f"{macro}_SCALE", f"{macro}_ZERO_POINT", form.min_code, form.max_code, nudge)
+        declarations.append(
+            render("real.h", interface(circuit, name) | {"nearest": nearest, "in_cells": in_cells}).rstrip()
+        )
+    return c_unit(circuit, name, header, "\n".join(code), "\n\n".join(declarations))
+
+
+def nearest_code(
+    circuit: Circuit, scale: str, zero_point: str, least: str | int, most: str | int, nudge: float = 0.5
+) -> str:
+    """Statements that round `value` into `*code`, down after adding `nudge`, and return whether it saturated."""
+    fields = {"scale": scale, "zero_point": zero_point, "least": least, "most": most, "nudge": nudge}
+    return render("nearest.h", fields | {"x_type": code_type(circuit.data_formats)}).rstrip()
 
 
 def c_unit(
@@ -35,8 +55,8 @@ def c_unit(
 ) -> dict[str, str]:
     """The two files around `code`, which defines NAME_core as `c_function` would; `declarations` join the header."""
     fields = {"header": [comment("//", line) for line in header], "code": code, "declarations": declarations}
-    fields["includes"] = includes
-    return {f"{name}.{kind}": render(f"unit.{kind}", interface(circuit, name) | fields) for kind in "ch"}
+    flash = {"includes": includes, "has_long_entries": bool(re.search(r"int64_t .* IN_FLASH = ", code))}
+    return {f"{name}.{kind}": render(f"unit.{kind}", interface(circuit, name) | fields | flash) for kind in "ch"}
 
 
 def interface(circuit: Circuit, name: str) -> dict[str, object]:
@@ -90,13 +110,13 @@ def c_array(name: str, values: Ints, *, in_flash: bool = False) -> Iterator[str]
 
 
 def flash_entry(name: str, values: Ints, index: str) -> str:
-    """Reads an array that is `in_flash`. The file must define the macros IN_FLASH and READ(type, item)."""
+    """Reads an array that is `in_flash`. `c_unit` defines the macros IN_FLASH and READ(type, item)."""
     return f"READ({storage_type(int(values.min()), int(values.max()))}, {name}[{index}])"
 
 
 def table_bytes(circuit: Circuit) -> int:
     """The size of the constant arrays in the C."""
-    tables = [_reachable(node) for node in circuit.nodes if node.op is Op.TABLE]
+    tables = [_reachable(node) for node in printed_nodes(circuit) if node.op is Op.TABLE]
     return sum(len(words) * _bits(storage_type(int(words.min()), int(words.max()))) // 8 for words in tables)
 
 
@@ -116,13 +136,11 @@ def saturated(text: str, low: int, high: int, kind: str) -> str:
     return "".join(f"{text} {test} {end} ? {end} : " for test, end in sides) + text
 
 
-def c_function(
-    circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = None, *, in_flash: bool = False
-) -> Iterator[str]:
+def c_function(circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = None) -> Iterator[str]:
     """One static function, with its tables inside it, except those that are the `arrays` of these names."""
     circuit = circuit.without_registers() if circuit.stages else circuit
     x_type, y_type, scalar = code_type(circuit.data_formats), code_type(circuit.output_formats), is_scalar(circuit)
-    body, select_type = _Body(circuit, name, arrays or {}, in_flash), code_type(circuit.input_formats[-1:])
+    body, select_type = _Body(circuit, name, arrays or {}), code_type(circuit.input_formats[-1:])
     for index, node in enumerate(circuit.inputs):
         is_select = body.net.sources[node][0] == "select"
         code = "select" if is_select else "x" if scalar else f"x[{index}]"
@@ -130,7 +148,7 @@ def c_function(
             body.define(node, saturated(code, node.low, node.high, select_type if is_select else x_type))
         else:
             body.lines.append(f"(void){code};")
-    for node in circuit.nodes[len(circuit.inputs) :]:
+    for node in printed_nodes(circuit)[len(circuit.inputs) :]:
         body.add(node)
     for index, node in enumerate(circuit.outputs):
         body.lines.append(f"{'return' if scalar else f'y[{index}] ='} ({y_type}){body.terms[node].text};")
@@ -150,11 +168,12 @@ class _Term(NamedTuple):
 
 
 class _Body:
-    def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str], in_flash: bool) -> None:
-        self.net, self.arrays, self.in_flash = Netlist(circuit, name), arrays, in_flash
+    def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str]) -> None:
+        self.net, self.arrays, self.searches = Netlist(circuit, name), arrays, searches(circuit)
         self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
         self.terms: dict[Node, _Term] = {}
         self.tables: list[str] = []
+        self.table_names: dict[Node, str] = {}
         self.lines: list[str] = []
 
     def define(self, node: Node, text: str, bits: int = 0) -> None:
@@ -163,7 +182,32 @@ class _Body:
         self.lines.append(f"const int{own}_t {name} = {f'(int{own}_t)({text})' if bits > own else text};{note}")
         self.terms[node] = _Term(name, own)
 
+    def read(self, table: Node, index: str) -> str:
+        """One word of a table, which is declared when it is first read."""
+        if table not in self.table_names:
+            self.table_names[table] = self.net.fresh(f"{self.names[table]}_table")
+            self.tables += c_array(self.table_names[table], _reachable(table), in_flash=True)
+        return flash_entry(self.table_names[table], _reachable(table), index)
+
+    def loop(self, node: Node, search: BinarySearch) -> None:
+        kind = "int" if node.high < 1 << 14 else "int32_t"
+        index, step, key = (
+            self.names.get(node) or self.net.fresh("index"),
+            self.net.fresh("step"),
+            self.terms[search.key],
+        )
+        start = f"(int{max(key.bits, 32)}_t){self.read(search.starts, f'{index} + {step}')}"
+        self.lines += [
+            f"{kind} {index} = 0;  // A binary search for the last start that is at most the key.",
+            f"for ({kind} {step} = {1 << (node.width - 1)}; {step}; {step} >>= 1)",
+            f"  if ({index} + {step} <= {node.high} && {start} <= {key.text}) {index} += {step};",
+        ]
+        self.terms[node] = _Term(index, 16)
+
     def add(self, node: Node) -> None:
+        if node in self.searches:
+            self.loop(node, self.searches[node])
+            return
         if node.op is Op.CONSTANT and not node.name:
             self.terms[node] = _Term(str(node.low), 16)
             return
@@ -182,11 +226,7 @@ class _Body:
         if node in self.arrays:
             return f"{self.arrays[node]}[{terms[0].text}]", 0
         if node.op is Op.TABLE:
-            table = self.net.fresh(f"{self.names[node]}_table")
-            self.tables += c_array(table, _reachable(node), in_flash=self.in_flash)
-            if self.in_flash:
-                return flash_entry(table, _reachable(node), terms[0].text), 0
-            return f"{table}[{terms[0].text}]", 0
+            return self.read(node, terms[0].text), 0
         if node.op is Op.SLICE:
             return _slice(node, terms[0], bits)
         if node.op in (Op.SELECT, Op.ADD_IF):

@@ -11,7 +11,7 @@ from knotsmith.emit.c import table_bytes
 from knotsmith.network.floating import Activation
 
 _FUNCTION_BYTES, _OPERATION_BYTES = 40, 3
-# The compiler's own `cpu` device is for one fast function, and spends up to 2 KB on tables. A network has one for each
+# The `cpu` device's goal of speed is for one fast function, and spends up to 2 KB on tables. A network has one for each
 # neuron, so it also tries the prices of `blocks`, where a multiplier is cheap and a table is not.
 _RECIPES = (("blocks", "linear"), ("blocks", "quadratic"), ("cpu", "quadratic"))
 _PLAIN_TABLE_BITS = 6  # no function is smaller than a table this small
@@ -25,8 +25,9 @@ def curve_bytes(unit: Circuit) -> int:
 
 def compact_curve(curve: Activation, source: Format, result: Format) -> Circuit:
     def compiled(device: str, architecture: str) -> Circuit:
+        goal = "speed" if device == "cpu" else "area"
         design = compiler.compile(
-            curve, source, result, device=device, architecture=architecture, effort="quick", name="curve"
+            curve, source, result, device=device, goal=goal, architecture=architecture, effort="quick", name="curve"
         )
         return design.circuit
 

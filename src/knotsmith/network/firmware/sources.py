@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.core.comments import comment
-from knotsmith.emit.c import c_array, c_function, c_unit, code_type, flash_entry, interface, storage_type, working_bits
+from knotsmith.emit.c import (
+    c_array,
+    c_function,
+    c_unit,
+    code_type,
+    flash_entry,
+    interface,
+    nearest_code,
+    storage_type,
+    working_bits,
+)
 from knotsmith.emit.templates import render
 from knotsmith.network.compiled import CompiledNetwork
 from knotsmith.network.firmware.tables import Kind, Tables, column_bytes, tables_of
@@ -37,7 +47,7 @@ def c_files(design: CompiledNetwork, header: Sequence[str]) -> dict[str, str]:
         "Kind": Kind,
         "wide": wide,
         "stored": storage_type(*tables.stored),
-        "has_long_entries": any("int64_t" in line and "IN_FLASH" in line for line in constants),
+        "nearest": nearest_code(ports, "own.scale", "own.zero_point", "own.least", "own.most"),
         "x_comments": [comment("//", f"x[{index}]: {text}") for index, text in enumerate(design.input_names)],
         "y_comments": [comment("//", f"y[{index}]: {text}") for index, text in enumerate(design.output_names)],
         "shares_format": len({(form.scale, form.zero_point) for form in network.output_formats}) == 1,
@@ -59,7 +69,7 @@ def _curves(tables: Tables, name: str, wide: str) -> list[str]:
     lines: list[str] = []
     for index, unit in enumerate(tables.curves):
         curve, code = f"{name}_curve{index}", code_type(unit.input_formats)
-        lines += c_function(unit, f"{curve}_core", in_flash=True)
+        lines += c_function(unit, f"{curve}_core")
         lines.append(f"static {wide} {curve}({wide} z) {{ return ({wide}){curve}_core(({code})z); }}")
     if lines:
         lines.append(f"typedef {wide} (*{name}_curve)({wide});")
