@@ -25,6 +25,8 @@ from knotsmith.training.for_area.learn import learn_for_area
 
 TEST_ROWS = 10_000
 ROWS = {"sharp": 12_000, "smooth": 12_000, "small": 150, "wide": 1000, "noisy": 2000, "imbalanced": 20_000}
+# How many trees, their leaves, the bits of each input, and the leaves' steps in a standard deviation of the target.
+TREES = [(4, 6, 4, 2), (8, 6, 5, 3), (16, 4, 5, 4), (24, 5, 6, 5), (45, 5, 6, 8), (70, 5, 7, 12), (120, 5, 7, 20)]
 
 
 def generated(kind):
@@ -70,7 +72,7 @@ def tree_circuit(codes, y, bits, trees, leaves, step):
 
 def trees_front(x, y, x_test, y_test):
     points = []
-    for trees, leaves, bits, steps in [(4, 6, 4, 2), (8, 6, 5, 3), (16, 4, 5, 4), (24, 5, 6, 5), (45, 5, 6, 8)]:
+    for trees, leaves, bits, steps in TREES:
         codes, tests = (((rows - x.min(0)) / np.ptp(x, axis=0) * 2**bits).clip(0, 2**bits - 1) for rows in (x, x_test))
         codes, tests, step = codes.astype(np.int64), tests.astype(np.int64), y.std() / steps
         circuit = tree_circuit(codes, y, bits, trees, leaves, step)

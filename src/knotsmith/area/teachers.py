@@ -91,7 +91,7 @@ def blend(
 
 def _weights(guesses: dict[str, Singles], answers: Singles) -> dict[str, float]:
     """Add the model that helps most, again and again, and keep the best blend on the way."""
-    total, picked, losses = np.zeros_like(answers), list[str](), []
+    total, picked, losses = np.zeros_like(answers), list[str](), list[float]()
     for count in range(1, _BLEND_STEPS + 1):
         loss, name = min((row_losses((total + each) / count, answers).mean(), name) for name, each in guesses.items())
         total, picked, losses = total + guesses[name], [*picked, name], [*losses, loss]

@@ -21,7 +21,7 @@ _SMOOTH = 0.4  # the change from one slope to the next, over the slope itself; s
 
 def find_counters(features: pd.DataFrame, y: pd.Series, *, classify: bool, meant: Collection[str]) -> list[str]:
     """The columns of numbers that identify their rows and nothing more, apart from those that are `meant`."""
-    counters, unexplained = [], []
+    counters, unexplained = list[str](), list[str]()
     for name, column in features.items():
         if name in meant or column.dtype == "category":
             continue
@@ -46,7 +46,9 @@ def _counts(values: Floats) -> bool:
     steps = np.diff(values)
     if (steps > 0).all() or (steps < 0).all():
         return True
-    return len(values) - 1 <= np.ptp(values) < (1 + _STRAY) * len(values) and len(pd.unique(values)) == len(values)
+    return len(values) - 1 <= float(np.ptp(values)) < (1 + _STRAY) * len(values) and len(pd.unique(values)) == len(
+        values
+    )
 
 
 def _is_counter(name: str, values: Floats, y: pd.Series, classify: bool) -> bool:
