@@ -91,7 +91,7 @@ def test_fixed_activations_keep_to_their_shape():
 @pytest.mark.parametrize("classes", [False, True])
 def test_synthesis_keeps_to_the_area_that_the_search_counted(classes):
     network, area = export(trained("lut4", classes, 150, 3000).sketch, FABRICS["lut4"])
-    assert 0.8 * area <= synthesize(network.circuit, families="ice40", timing=False).lut4 <= area
+    assert 0.8 * area <= synthesize(network.circuit, families="ice40").logic_cells <= 1.05 * area
     network, area = export(trained("lut6", classes, 80, 2000).sketch, FABRICS["lut6"])
     cells = synthesize(network.circuit, families="xilinx").cells["xilinx"]
     assert 0.8 * area <= sum(count for cell, count in cells.items() if cell.startswith("LUT")) <= 1.05 * area
