@@ -178,9 +178,7 @@ def _finished(reduction: Reduction, core: Core, job: Job) -> Iterator[Candidate]
     except InfeasibleError:  # wider than the evaluator's integers
         return
     circuit = Circuit((x,), (y,), (job.input,), (job.output,))
-    starts = np.array(core.starts, np.int64) + reduction.origin + job.input.min_code
-    if any("symmetry" in step for step in reduction.steps):
-        starts = np.union1d(starts, job.input.min_code + job.input.max_code + 1 - starts)
+    starts = reduction.boundaries(np.array(core.starts, np.int64)) + job.input.min_code
     sized = tighten(circuit, _probes(job.input, starts))
     cost = job.device.cost(parts_of(sized, job.device))
     yield Candidate(

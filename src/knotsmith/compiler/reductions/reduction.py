@@ -7,8 +7,10 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler.operand import Build, Operand
+from knotsmith.core.arrays import Ints
 
 Wrap = Callable[[Operand, Build], Node]
+Locate = Callable[[Ints], Ints]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,16 +20,19 @@ class Reduction:
     corridor: Corridor
     around: Callable[[Build], Build] = lambda core: core
     steps: tuple[str, ...] = ()
-    origin: int = 0  # the input position of the corridor's position 0
+    boundaries: Locate = lambda starts: starts  # from where a core's segments start, to those positions of the input
     overhead: int = 0  # roughly, in bits of logic
 
-    def then(self, step: str, corridor: Corridor, wrap: Wrap, overhead: int, move: int = 0) -> "Reduction":
-        around = self.around  # not `self`, which would keep its arrays alive
+    def then(
+        self, step: str, corridor: Corridor, wrap: Wrap, overhead: int, locate: Locate = lambda starts: starts
+    ) -> "Reduction":
+        """One more step. `locate` turns positions in its corridor into positions in this one."""
+        around, boundaries = self.around, self.boundaries  # not `self`, which would keep its arrays alive
         return Reduction(
             corridor,
             lambda core: around(lambda operand: wrap(operand, core)),
             (*self.steps, step),
-            self.origin + move,
+            lambda starts: boundaries(locate(starts)),
             self.overhead + overhead,
         )
 

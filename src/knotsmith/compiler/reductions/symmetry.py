@@ -35,8 +35,11 @@ def fold(outer: Reduction) -> Reduction | None:
     def folded(operand: Operand) -> Operand:
         return Operand(operand.code, operand.bits - 1, flip=below_centre(operand))
 
+    def locate(starts: Ints) -> Ints:
+        return np.union1d(half + starts, half - starts)
+
     if not corridor.direction and (even := both(right, left)).is_open:
-        return outer.then("even symmetry", even, lambda operand, core: core(folded(operand)), 4, half)
+        return outer.then("even symmetry", even, lambda operand, core: core(folded(operand)), 4, locate)
 
     least, most, totals = _mirrored_sums(corridor)
     for total in totals:
@@ -58,7 +61,7 @@ def fold(outer: Reduction) -> Reduction | None:
             odd = replace(odd, high=np.minimum(odd.high, -1))
         if odd.is_open:
             centring = max(abs(centre).bit_length() - (centre & -centre).bit_length(), 0)
-            return outer.then("odd symmetry", odd, _mirror(folded, centre, carried), 6 + centring, half)
+            return outer.then("odd symmetry", odd, _mirror(folded, centre, carried), 6 + centring, locate)
     return None
 
 

@@ -47,7 +47,7 @@ def cut_tails(outer: Reduction) -> Reduction | None:
     spare = min(head - start if start else count, stop - tail if stop < count else count, 1 << (bits - 1))
     if spare < 1:
         width = graph.width_of(int(window.low.min()), int(window.high.max()))
-        return outer.then("flat tails", window, replace_output, width + 2, start)
+        return outer.then("flat tails", window, replace_output, width + 2, lambda starts: starts + start)
     kept = spare.bit_length() - 1
     window = replace(window, low=window.low.copy(), high=window.high.copy())
     for ends, rows, exists in (
@@ -67,7 +67,7 @@ def cut_tails(outer: Reduction) -> Reduction | None:
         )
         return core(replace(operand, code=code, bits=bits, signed=signed))
 
-    return outer.then("flat tails", window, steer_input, bits - kept + 1, start)
+    return outer.then("flat tails", window, steer_input, bits - kept + 1, lambda starts: starts + start)
 
 
 def _flat_run(low: Ints, high: Ints) -> int:
