@@ -20,7 +20,8 @@ from knotsmith import NetworkDesign
 from knotsmith.cli import main as command
 from knotsmith.emit.vectors import sample_codes
 from knotsmith.network.codes import encode
-from knotsmith.training.run import is_run, load_run
+from knotsmith.training.folder import is_run
+from knotsmith.training.run import load_run
 
 MODES = ([], ["--bits", "8"], ["--max-loss", "0.02"])
 

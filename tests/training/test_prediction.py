@@ -136,3 +136,13 @@ def test_after_a_failed_fit_the_estimator_is_not_fitted(houses, fitted_before):
         model.fit(houses[["size"]] * np.inf, houses.price)
     with pytest.raises(NotFittedError):
         model.predict(houses[["size"]])
+
+
+def test_a_file_without_names_is_read_in_the_models_order_only_when_asked(linear, predict):
+    linear(["b", Feature("code", ["007", "7"]), "a"], [1, 20, 40, 2], Response("y"))
+    assert "needs the columns 'b', 'code', 'a'. Add their names" in predict("1,007,3\n2,7,3\n").error
+    result = predict("1,007,3,\n2,7,3,\n", "--no-header", "--json").json
+    assert result["predictions"] == [27, 48]
+    assert "in order: 'b', 'code', 'a'" in result["notes"][0]
+    assert "has 4 columns, and the model takes 3" in predict("1,7,3,9\n", "--no-header").error
+    assert "has 2 columns, and the model takes 3" in predict("1,7\n", "--no-header").error

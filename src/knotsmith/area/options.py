@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
+from knotsmith.core.devices import require_device
 from knotsmith.core.errors import InputError, require_choice, require_integer
 
 DEVICES = ("lut4", "lut6", "asic", "cpu")
@@ -22,7 +23,7 @@ class AreaOptions:
     effort: float = 1.0  # a multiple of the usual number of moves
 
     def __post_init__(self) -> None:
-        require_choice("device", self.device, DEVICES)
+        require_device(self.device, DEVICES)
         require_choice("activation", self.activation, ACTIVATIONS)
         areas = sorted({require_integer("area", area, 1, 10**6) for area in self.areas})
         if not 1 <= len(areas) <= MAX_BUDGETS:

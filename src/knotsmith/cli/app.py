@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from knotsmith.cli.inputs import input_files
 from knotsmith.cli.output import escape_unprintable
+from knotsmith.cli.usage import explain
 from knotsmith.core.command import unescaped
 from knotsmith.core.errors import KnotsmithError
 from knotsmith.core.files import protecting
@@ -30,9 +31,10 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    words = sys.argv[1:] if arguments is None else arguments
     try:
         escape_unprintable()
-        words = unescaped(sys.argv[1:] if arguments is None else arguments)
+        words = unescaped(words)
         command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
         with protecting(input_files(bound)):
             command(*bound.args, **bound.kwargs)
@@ -41,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except CycloptsError as error:
-        return _fail(f"{error} See --help.", 2)
+        return _fail(explain(error, app, COMMANDS, words), 2)
     except KnotsmithError as error:
         return _fail(str(error), 1)
     except OSError as error:

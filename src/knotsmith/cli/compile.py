@@ -33,7 +33,7 @@ class _Ports:
     output: str | None = None
     """The output format. Outputs saturate."""
     dtype: str | None = None
-    """For quantised ports: the type on both sides, such as int8. For two types write --input int32 --output int8."""
+    """The type on both sides: bf16, or int8 with scales. For two types write --input int32 --output int8."""
     input_scale: float | None = None
     """With a type, a code means scale * (code - zero point)."""
     input_zero_point: int | None = None
@@ -151,8 +151,13 @@ def _function(
 ) -> "Design":
     source = read_target(target, **reading)
     chosen = with_formats(asdict(options))
-    if chosen["output"] is None or (chosen["input"] is None) == (options.words is None):
-        raise InputError("Give --output and one of --input and --words, as in --input s12.8 --output s12.8.")
+    if chosen["input"] is not None and options.words is not None:
+        raise InputError("--words makes a ROM whose input is an address. Leave out --input, or --words.")
+    if chosen["output"] is None or (chosen["input"] is None and options.words is None):
+        raise InputError(
+            f"The format of the {'output' if chosen['input'] or options.words else 'input'} is missing. Give both, as "
+            "in --input s12.8 --output s12.8 (12 bits, 8 of them after the point) or --input bf16 --output bf16."
+        )
 
     from knotsmith import compiler
 

@@ -13,6 +13,12 @@ def with_formats(options: dict[str, Any]) -> dict[str, Any]:
     """The options, with any type, scales and zero points folded into `input` and `output`."""
     options = dict(options)
     dtype = options.pop("dtype", None)
+    if dtype is not None and _float_type(dtype):
+        for side in "input", "output":
+            if _float_type(options.get(side) or dtype) != _float_type(dtype):
+                raise InputError(f"--{side} {options[side]} is not of --dtype {dtype}. Change one of them.")
+            options[side] = dtype
+        dtype = None
     for side in "input", "output":
         quantisation = dtype, options.pop(f"{side}_scale", None), options.pop(f"{side}_zero_point", None)
         if quantisation != (None, None, None):
@@ -43,6 +49,16 @@ def read_format(side: str, text: str | None, dtype: str | None, scale: float | N
     if shared and shared != (form.bits, form.signed):
         raise InputError(f"--{side} {text} is not of --dtype {dtype}. Change one of them.")
     return form
+
+
+def _float_type(text: str) -> str | None:
+    """The short name of a floating-point format, such as bf16."""
+    from knotsmith.core.format import Format
+
+    try:
+        return Format.parse(text).floating or None
+    except InputError:
+        return None
 
 
 def _integer_type(text: str) -> tuple[int, bool] | None:

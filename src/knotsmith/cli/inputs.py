@@ -7,6 +7,7 @@ from inspect import BoundArguments
 from pathlib import Path
 
 from knotsmith.core.files import MANIFEST
+from knotsmith.training.folder import RUN_FILES, is_run
 
 
 def input_files(bound: BoundArguments) -> Iterator[Path]:
@@ -30,8 +31,6 @@ def _leaves(value: object) -> Iterator[object]:
 
 def _model_files(folder: Path) -> Iterator[Path]:
     """A folder may also hold outputs, such as earlier predictions, which stay free to be replaced."""
-    from knotsmith.training.run import FILES, is_run
-
     yield from folder.glob("*.safetensors*")
     if is_run(folder):
-        yield from (folder / name for name in (*FILES, MANIFEST))
+        yield from (folder / name for name in (*RUN_FILES, MANIFEST))

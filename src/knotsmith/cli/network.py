@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import Spelling
+from knotsmith.training.folder import is_run, refuse_near_run
 
 if TYPE_CHECKING:
     from knotsmith.network import NetworkDesign
@@ -42,13 +43,11 @@ class NetworkArguments:
 
 
 def is_network(word: str) -> bool:
-    if not os.path.isdir(word):  # noqa: PTH112  # Path.is_dir raises on a long formula
-        return word.lower().endswith(".onnx")
-    from knotsmith.training.run import is_run, require_single_run
-
-    if not is_run(word):
-        require_single_run(Path(word))
-    return is_run(word)
+    if os.path.isdir(word):  # noqa: PTH112 (Path.is_dir raises on a long formula)
+        if not is_run(word):
+            refuse_near_run(Path(word))
+        return is_run(word)
+    return word.lower().endswith(".onnx")
 
 
 def network_design(path: Path, arguments: NetworkArguments, spelling: Spelling, **others: Any) -> "NetworkDesign":

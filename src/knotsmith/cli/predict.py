@@ -6,8 +6,10 @@ from typing import Annotated
 from knotsmith.cli.output import print_notes, print_table, show
 from knotsmith.cli.reading import Reading
 from knotsmith.cli.train import Several
+from knotsmith.core.errors import InputError
 from knotsmith.core.files import write_file
 from knotsmith.core.spelling import UNSTATED
+from knotsmith.training.folder import is_run
 
 
 def predict(
@@ -33,7 +35,7 @@ def predict(
     run
         The folder that knotsmith train wrote.
     data
-        A table with the columns that the model was trained on, in any order.
+        A table with the columns that the model was trained on, in any order; with --no-header, in the same order.
     out
         Write the CSV to this file instead of standard output.
     keep
@@ -52,6 +54,8 @@ def predict(
     from knotsmith.training.prediction import predict_table
     from knotsmith.training.run import load_run
 
+    if is_run(data) and not is_run(run):
+        raise InputError(f"The run comes first, and then the table: knotsmith predict {data} {run}")
     result = predict_table(
         load_run(run),
         data,

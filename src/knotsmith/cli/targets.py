@@ -11,6 +11,7 @@ from cyclopts import Parameter, Token
 from knotsmith.cli.output import print_notes
 from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import Spelling
+from knotsmith.training.folder import is_run, refuse_near_run
 
 if TYPE_CHECKING:
     from knotsmith.core.target import Target
@@ -60,18 +61,20 @@ def _read_word(
     # A path option settles it for a folder or file that shares a function's name.
     named = canonical_name(word) and not (activation or columns)
     exists = not named and os.path.exists(word)  # noqa: PTH110 (Path.exists raises on a long formula)
+    if exists and not is_run(path):
+        refuse_near_run(path)
     if exists and not for_table and is_checkpoint(path):
         return Curve(read_curve(path, activation), f"{path.resolve().stem} {activation or 'spline'}")
-    is_run = exists and path.is_dir()
-    is_table = exists and not is_run and path.suffix.lower() != ".json"
+    is_folder = exists and path.is_dir()
+    is_table = exists and not is_folder and path.suffix.lower() != ".json"
     if not exists and not named and _looks_like_a_path(word):
         raise InputError(f"{word} does not exist. Check the path, or give a function's name or a formula in x.")
-    if activation is not None and not is_run:
+    if activation is not None and not is_folder:
         raise InputError(f"--activation picks a curve from a run or a model, and {word!r} is neither. Check the path.")
     if for_table and not is_table:
         raise InputError(f"--{for_table[0]} applies to a file of samples, and {word!r} is not one. Drop it.")
 
-    if is_run:
+    if is_folder:
         from knotsmith.training.run import load_run
 
         run = load_run(path)

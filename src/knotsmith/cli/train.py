@@ -11,6 +11,7 @@ from knotsmith.cli.output import print_notes, show
 from knotsmith.cli.reading import Reading
 from knotsmith.core.command import command_line
 from knotsmith.core.spelling import UNSTATED, Spelling
+from knotsmith.training.folder import RUN_FILES
 from knotsmith.training.settings import Settings, choose_training
 
 Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
@@ -119,15 +120,13 @@ def train(
     from knotsmith.core.files import require_unused, write_folder
     from knotsmith.training.data.dataset import read_dataset
     from knotsmith.training.data.new_rows import learning_and_test
-    from knotsmith.training.run import FILES
 
     settings = choose_training(
         asdict(network), activation, circuit.area, circuit.device, circuit.effort, circuit.teacher
     )
     is_front = isinstance(settings, AreaOptions) and len(settings.areas) > 1
-    require_unused(
-        out, [*FILES, *(f"{area}/{name}" for area in circuit.area for name in FILES if is_front)], overwrite=force
-    )
+    inner_files = [f"{area}/{name}" for area in circuit.area for name in RUN_FILES] if is_front else []
+    require_unused(out, [*RUN_FILES, *inner_files], overwrite=force)
     dataset = read_dataset(data, **asdict(table), spelling=spelling)
     learning, held = learning_and_test(dataset, test_fraction, test, seed=seed, spelling=spelling)
     options = {"activation": activation, "test_fraction": test_fraction, "test": test, "seed": seed, "out": out}

@@ -12,6 +12,7 @@ from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, SEARCHED, J
 from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
 from knotsmith.core.command import command_line
+from knotsmith.core.devices import require_device
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
@@ -57,7 +58,7 @@ class Request(PortOptions, CircuitOptions):
         check_identifier(self.name)
         require_choice("rounding", self.rounding, ROUNDINGS)
         require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *SEARCHED, *PLAIN])
-        require_choice("device", self.device, DEVICES)
+        require_device(self.device, DEVICES)
         require_choice("goal", self.goal, ("area", "speed"))
         require_choice("effort", self.effort, EFFORTS)
         for flag in fields(self):

@@ -5,7 +5,8 @@ from numbers import Real
 
 from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES
-from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.devices import require_device
+from knotsmith.core.errors import InputError, require_integer
 from knotsmith.core.names import check_name
 from knotsmith.core.ports import PortOptions
 
@@ -26,7 +27,7 @@ class NetworkOptions(PortOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_name(self.name)
-        require_choice("device", self.device, DEVICES)
+        require_device(self.device, DEVICES)
         object.__setattr__(self, "stages", require_integer("stages", self.stages, 0, MAX_STAGES))
         if self.bits is not None:
             object.__setattr__(self, "bits", require_integer("bits", self.bits, MIN_BITS, MAX_BITS))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from knotsmith.core.errors import InputError
+from knotsmith.core.wording import listed
 from knotsmith.tables.cells import name_key
 
 
@@ -46,10 +47,17 @@ class ColumnNames:
         if matches:
             raise InputError(f"{name!r} could be any of the columns {matches} of {self.source}. Spell it exactly.")
         if not self.has_header:
-            hint = " No row of names was found, so give a column's number, from 1, or the names' row with --header-row."
-        elif nearest := get_close_matches(name, names, n=1):
+            by_number = "a column's number, from 1, or " if self.numbered else ""
+            hint = f" No row of names was found, so give {by_number}the names' row with --header-row."
+        elif nearest := self._nearest(name):
             hint = f" Did you mean {nearest[0]!r}?"
         else:
             hint = " If its first row is data, give --no-header." if place_of(name) is not None else ""
-        listed = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
-        raise InputError(f"{self.source} has no column {name!r}.{hint} Its columns are: {listed}.")
+        columns = listed([repr(each) for each in names], 20)
+        raise InputError(f"{self.source} has no column {name!r}.{hint} Its columns are: {columns}.")
+
+    def _nearest(self, name: str) -> list[str]:
+        """Names that are spelt much like it, or else that start with it, as `Temp (°C)` does with `temp`."""
+        key = name_key(name)
+        keys = get_close_matches(key, self._by_key, n=1) or [each for each in self._by_key if each.startswith(key)]
+        return self._by_key[keys[0]] if keys else []

@@ -30,9 +30,10 @@ def read_samples(
     table = read_table(path, expected=columns or (), numbered=True, spelling=spelling)
     names = _only_columns(table) if columns is None else [table.find(name) for name in columns]
     if len(names) != 2:
+        to_learn = " To predict one column from several, use knotsmith train." if len(names) > 2 else ""
         raise InputError(
             f"Samples need two columns of numbers, x and y, and {path} gives {len(names)}: {names[:20]}. "
-            "Keep two, or choose them with --columns X Y."
+            f"Keep two, or choose them with --columns X Y.{to_learn}"
         )
     x, y = (table.numbers(name, way_out="Correct the cell, or remove the row.") for name in names)
     empty = np.isnan(x) | np.isnan(y)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knotsmith.core.arrays import Floats
+from knotsmith.core.wording import listed
 from knotsmith.network.codes import decode, encode
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Lookup, Neuron
-from knotsmith.training.assessment.wording import listed
 from knotsmith.training.data.encoding import Encoding, Response
 
 

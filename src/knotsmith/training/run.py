@@ -22,11 +22,11 @@ from knotsmith.network.integer import IntegerNetwork
 from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
+from knotsmith.training.folder import is_run, refuse_near_run
 from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.settings import BASES, STANDARD
 
 FORMAT_VERSION = 2
-FILES = ("run.json", "model.safetensors", "circuit.json", "rows.safetensors", "report.html")
 MAX_CALIBRATION_ROWS = 4096
 MAX_TEST_ROWS = 10_000
 _MAX_CELLS = 2_000_000
@@ -141,25 +141,11 @@ def kept_rows(limit: int, inputs: int) -> int:
     return min(limit, _MAX_CELLS // inputs)
 
 
-def is_run(path: StrPath) -> bool:
-    return (Path(path) / "run.json").is_file()
-
-
-def require_single_run(folder: Path) -> None:
-    """Refuse a folder that holds a front of runs."""
-    if inner := sorted(
-        (path.parent.name for path in folder.glob("[0-9]*/run.json")), key=lambda name: (len(name), name)
-    ):
-        raise InputError(
-            f"{folder} holds a run for each of the areas {', '.join(inner)}. Give one, such as {folder / inner[0]}."
-        )
-
-
 def load_run(folder: StrPath) -> Run:
     """Open a folder that `knotsmith train` or an estimator's `save` wrote."""
     folder = Path(folder)
     if not is_run(folder):
-        require_single_run(folder)
+        refuse_near_run(folder)
         raise InputError(f"{folder} is not a run: it has no run.json. Give the --out folder of `knotsmith train`.")
     with reading(folder / "run.json", "run", FORMAT_VERSION) as fields:
         require_fields([*fields["features"], fields["target"]], "mean", "scale")

@@ -1,7 +1,7 @@
 """A record's measures as sentences. The record of an older run, or of an estimator, has only some of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from knotsmith.training.data.encoding import Response
@@ -60,10 +60,6 @@ def amount(value: float) -> str:
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.3g}"
     return f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _score(found: Mapping[str, Any], target: Response) -> str:

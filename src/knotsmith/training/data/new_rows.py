@@ -9,6 +9,7 @@ import pandas as pd
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath
 from knotsmith.core.spelling import UNSTATED, Spelling
+from knotsmith.core.wording import listed
 from knotsmith.tables import DataTable, place_of, read_table, spelling_key
 from knotsmith.training.data.dataset import Dataset, count_cells, note_empty
 from knotsmith.training.data.encoding import Encoding
@@ -35,12 +36,19 @@ def read_new_rows(
     """A table that holds the model's columns and those in `also`, with none of its rows dropped on a guess."""
     names = [feature.name for feature in encoding.features]
     labels = [feature.name for feature in encoding.features if feature.categories is not None]
+    if spelling.no_header and _has_names(encoding):
+        places = _in_order(encoding)
+        names, labels = list(places.values()), [places[name] for name in labels]
     return read_table(path, expected=[*names, *also], verbatim=[*labels, *verbatim], every_row=True, spelling=spelling)
 
 
 def read_features(table: DataTable, encoding: Encoding, target: str) -> pd.DataFrame:
     """The columns that a trained model needs, matched by name. What it has never seen goes into the table's notes."""
-    columns, renamed = {}, _numbered_without_gaps(table, encoding, target)
+    if not table.has_header and _has_names(encoding):
+        renamed = _placed_as_in_training(table, encoding)
+    else:
+        renamed = _numbered_without_gaps(table, encoding, target)
+    columns = {}
     for feature in encoding.features:
         name = table.find(renamed.get(feature.name, feature.name))
         if feature.categories is None:
@@ -53,6 +61,34 @@ def read_features(table: DataTable, encoding: Encoding, target: str) -> pd.DataF
         note_empty(table, name, column.isna().to_numpy(), feature.categories is not None)
         columns[feature.name] = column
     return pd.DataFrame(columns, copy=False)
+
+
+def _has_names(encoding: Encoding) -> bool:
+    """Whether the table that the model was trained on had a header."""
+    return any(place_of(feature.name) is None for feature in encoding.features)
+
+
+def _in_order(encoding: Encoding) -> dict[str, str]:
+    return {feature.name: f"column {number}" for number, feature in enumerate(encoding.features, 1)}
+
+
+def _placed_as_in_training(table: DataTable, encoding: Encoding) -> dict[str, str]:
+    """Nothing in a file without names shows that its columns are in the model's order, so the user must say so."""
+    places = _in_order(encoding)
+    needed = listed([repr(name) for name in places], 20)
+    if not table.origin.spelling.no_header:
+        raise InputError(
+            f"{table.source} has no row of names, and the model needs the columns {needed}. Add their names as the "
+            "top row, or give --no-header if the file holds just these, in this order."
+        )
+    last_filled = max(number for number, name in enumerate(table.names, 1) if not table.is_empty(name))
+    if not last_filled <= len(places) <= len(table.names):
+        raise InputError(
+            f"{table.source} has {last_filled:,} columns, and the model takes {len(places):,}: {needed}. Keep just "
+            "these, in this order, or add a row of names and leave out --no-header."
+        )
+    table.notes.append(f"The columns were taken to be, in order: {needed}.")
+    return places
 
 
 def _numbered_without_gaps(table: DataTable, encoding: Encoding, target: str) -> dict[str, str]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from knotsmith.core.wording import listed
 from knotsmith.network.drawing import network_graph
 from knotsmith.report import COLORS, Facts, Picture, Section, Table, canvas, page, to_svg
 from knotsmith.training.assessment import Assessment
-from knotsmith.training.assessment.wording import listed, score_sentences, scored_measures
+from knotsmith.training.assessment.wording import score_sentences, scored_measures
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.dataset import Dataset
 from knotsmith.training.reporting.sections import data_section, effects_section, headline, score_section, tone_of
