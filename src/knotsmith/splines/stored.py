@@ -1,4 +1,4 @@
-"""A spline layer's state as plain arrays. `docs/saving.md` has the format.
+"""A spline layer's state as plain arrays. `docs/formats.md` has the format.
 
 Some devices cannot hold a float64, so each is kept as three float32 numbers that add up to it exactly: the nearest,
 and two remainders.
