@@ -8,10 +8,10 @@ import numpy as np
 
 from knotsmith.area.images import bent, picture_width
 from knotsmith.area.invention import Inventor
-from knotsmith.area.kernels.lanes import LANES
 from knotsmith.area.parts import Singles
 from knotsmith.area.teachers import Blend, Teacher, blend, in_chunks
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.lanes import LANES
 
 MAX_FOLDED_ROWS = 3000  # a smaller table can spare no rows, so each is held out in turn
 _FOLDS = 4

@@ -7,12 +7,12 @@ from collections.abc import Container
 import numpy as np
 
 from knotsmith.area.kernels import screening
-from knotsmith.area.kernels.lanes import LANES
 from knotsmith.area.kernels.structure import SUM, TABLE
 from knotsmith.area.parts import MAX_ADDRESS_BITS, Parts, Tap, WordTable, tap_array
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
 from knotsmith.core.arrays import Floats
+from knotsmith.core.lanes import LANES
 from knotsmith.splines.basis import BASES, table_matrix
 
 SCREENED_GROUPS = 12  # of 64 taps; of a larger pool, each screening takes that many at random

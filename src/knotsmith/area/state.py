@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from knotsmith.area.kernels import losses, screening, simulation, structure
-from knotsmith.area.kernels.lanes import LANES, aligned_zeros
 from knotsmith.area.kernels.simulation import CHANGED, NEW
 from knotsmith.area.kernels.structure import RECORD, Records
 from knotsmith.area.parts import (
@@ -24,6 +23,7 @@ from knotsmith.area.parts import (
     addend_array,
     tap_array,
 )
+from knotsmith.core.lanes import LANES, aligned_zeros
 
 Kind = TypeVar("Kind", Input, Sum, WordTable)
 

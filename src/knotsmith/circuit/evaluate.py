@@ -43,7 +43,7 @@ def trace(circuit: Circuit, inputs: Sequence[Ints]) -> Iterator[tuple[Node, Ints
     last_use = {arg: node for node in circuit.nodes for arg in node.args}
     live = dict(zip(circuit.inputs, inputs, strict=True))
     for node in circuit.nodes:
-        if node.op is not Op.INPUT:
+        if node not in live:
             live[node] = _RULES[node.op](node, *(live[arg] for arg in node.args))
         yield node, live[node]
         for arg in node.args:
@@ -87,6 +87,6 @@ def tighten(circuit: Circuit, codes: Ints | None = None) -> Circuit:
                 return replace(node, op=Op.ADD, args=args[1:], low=low, high=high)
             return args[2 if node.op is Op.SELECT and not args[0].low else 1]
         words = None if node.words is None else np.clip(node.words[: 1 << args[0].width], low, high)
-        return replace(node, args=args, low=low, high=high, words=words)
+        return replace(node, args=args, low=low, high=high, words=words, leeway=None)
 
     return circuit.rewritten(narrowed)

@@ -27,6 +27,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from knotsmith.circuit.luts import LutNetwork
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import MAX_BITS, Format
@@ -58,6 +59,13 @@ def width_of(low: int, high: int) -> int:
     return max(high.bit_length(), 1) if low >= 0 else max((~low).bit_length(), max(high, 0).bit_length()) + 1
 
 
+def words_from_bits(bits: Ints, *, signed: bool) -> Ints:
+    """The numbers whose bits, from the lowest, are the rows."""
+    weights = 1 << np.arange(len(bits))
+    weights[-1:] *= -1 if signed else 1
+    return weights @ bits
+
+
 class Block(NamedTuple):
     """A heading for printers: over a node, and over what it reads that no block with a lower number does."""
 
@@ -81,7 +89,11 @@ class Node:
     note: str = ""
     block: Block | None = None
     memory: str = ""  # for a table that is kept in a memory: "rom", or "ram" if it has a write port
-    kept: bool = False  # for a table that synthesis should not merge with the logic that reads it
+    kept: bool = False  # whether synthesis should keep it apart from the logic that reads it
+    luts: LutNetwork | None = None  # for a table: the look-up tables that make its words in hardware
+    # For a table that the compiler may still change: (addresses, choices) of words that would serve as well. Tables on
+    # the same address node must take the same choice.
+    leeway: Ints | None = None
 
     def __post_init__(self) -> None:
         if self.width > MAX_BITS:
@@ -146,6 +158,14 @@ def concatenate(a: Node, b: Node, size: int) -> Node:
     if _is(b, 0):
         return shift(a, size)
     return _node(Op.CONCATENATE, (a, b), (a.low << size) + b.low, (a.high << size) + b.high, size=size)
+
+
+def joined(bits: Sequence[Node]) -> Node:
+    """One-bit nodes as one unsigned number, from its lowest bit."""
+    value = constant(0)
+    for bit in reversed(bits):
+        value = concatenate(value, bit, 1)
+    return value
 
 
 def shift(a: Node, amount: int) -> Node:

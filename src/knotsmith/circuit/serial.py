@@ -8,9 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import trace
 from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS, LutNetwork
 from knotsmith.core.format import MAX_BITS, Format
 
 _ARITY = dict.fromkeys(Op, 2) | {Op.INPUT: 0, Op.CONSTANT: 0, Op.SELECT: 3, Op.ADD_IF: 3}
@@ -28,6 +30,7 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
     def entry(node: Node) -> dict[str, Any]:
         fields = {"op": node.op.value, "args": [position[arg] for arg in node.args], "range": [node.low, node.high]}
         fields |= {key: getattr(node, key) for key, default in _OPTIONAL.items() if getattr(node, key) != default}
+        fields |= {"luts": node.luts} if node.luts else {}
         return fields if node.words is None else fields | {"words": node.words.tolist()}
 
     return {
@@ -71,7 +74,8 @@ def _node(entry: Mapping[str, Any], earlier: Mapping[int, Node]) -> Node:
     if any(type(options[key]) is not type(_OPTIONAL[key]) for key in options) or {*map(type, numbers)} != {int}:
         raise TypeError("a node of the circuit has a field of the wrong type")
     words = np.array(entry["words"], dtype=np.int64) if "words" in entry else None
-    return Node(Op(entry["op"]), tuple(earlier[index] for index in entry["args"]), low, high, words=words, **options)
+    args, luts = tuple(earlier[index] for index in entry["args"]), msgspec.convert(entry.get("luts"), LutNetwork | None)
+    return Node(Op(entry["op"]), args, low, high, words=words, luts=luts, **options)
 
 
 def _is_sound(node: Node) -> bool:
@@ -82,7 +86,10 @@ def _is_sound(node: Node) -> bool:
     if node.memory and not (op is Op.TABLE and node.memory in ("rom", "ram") and node.low == 0):
         return False
     if op is Op.TABLE:
-        return node.words is not None and not args[0].is_signed and len(node.words) == 1 << args[0].width
+        is_whole = node.words is not None and not args[0].is_signed and len(node.words) == 1 << args[0].width
+        return is_whole and _luts_give_words(node)
+    if node.luts:
+        return False
     if op is Op.CONSTANT:
         return node.low == node.high
     if op is Op.SLICE:
@@ -90,6 +97,21 @@ def _is_sound(node: Node) -> bool:
     if op is Op.CONCATENATE:
         return 0 <= node.size <= MAX_BITS and args[1].low >= 0 and args[1].high < 1 << node.size
     return op not in (Op.SELECT, Op.ADD_IF) or 0 <= args[0].low <= args[0].high <= 1
+
+
+def _luts_give_words(node: Node) -> bool:
+    """The hardware has a table's LUTs, and the model and the C its words."""
+    network, address = node.luts, node.args[0]
+    if network is None:
+        return True
+    assert node.words is not None
+    if not (address.width <= network.inputs <= MAX_NETWORK_INPUTS and network.is_sound()):
+        return False
+    bits = network.signals()[list(network.outputs[: node.width]), : len(node.words)]
+    words = graph.words_from_bits(bits, signed=node.is_signed)
+    # A word outside the node's range is never read, and may have been clipped or wrapped.
+    same = (words == node.words) | (node.words == node.low) | (node.words == node.high)
+    return len(bits) == node.width and bool(same.all())
 
 
 def _check_ranges(circuit: Circuit) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Block, Node, Op
+from knotsmith.circuit.luts import MAX_LUT_INPUTS
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.core.arrays import Ints
 from knotsmith.core.comments import comment
@@ -35,7 +36,7 @@ class Netlist:
     """The signals of a circuit: its inputs, its logic, and the wiring that has a name."""
 
     def __init__(self, circuit: Circuit, top: str) -> None:
-        self.wiring = Wiring(circuit, keep=lambda node: bool(node.name))
+        self.wiring = Wiring(circuit, keep=lambda node: bool(node.name) or node.kept)
         self.stage: dict[Node, int] = {}  # the most registers that come before the node's own operation
         for node in circuit.nodes:
             self.stage[node] = max((self.stage[arg] + (arg.op is Op.REGISTER) for arg in node.args), default=0)
@@ -43,7 +44,8 @@ class Netlist:
         self.inner: set[Node] = set()  # choices that are printed inside the one choice that reads them
         for node in reversed(circuit.nodes):
             if node.op is Op.SELECT and node not in self.inner:
-                self.inner |= {a for a in node.args[1:] if a.op is Op.SELECT and not a.name and self.uses[a] == 1}
+                plain = (a for a in node.args[1:] if not (a.name or a.kept))
+                self.inner |= {a for a in plain if a.op is Op.SELECT and self.uses[a] == 1}
         listed = (node for node in self.wiring.signals if node not in self.inner)
         self.blocks = _blocks(circuit)
         self.signals = sorted(listed, key=lambda n: (self.stage[n], n.op is Op.REGISTER, self.blocks[n].number))
@@ -131,6 +133,18 @@ def wrapped(value: int, width: int, signed: bool) -> int:
     """The low `width` bits of a value, read with or without a sign."""
     half = 1 << (width - 1) if signed else 0
     return (value + half) % (1 << width) - half
+
+
+def is_lut(node: Node) -> bool:
+    """Whether a node is one look-up table of an FPGA, which is printed on one line, as its truth table."""
+    return (
+        node.op is Op.TABLE and node.kept and (node.low, node.high) == (0, 1) and node.args[0].width <= MAX_LUT_INPUTS
+    )
+
+
+def truth_of(lut: Node) -> int:
+    """Bit k is its output at address k."""
+    return sum(int(word) << address for address, word in enumerate(words_of(lut)))
 
 
 def words_of(table: Node) -> Ints:

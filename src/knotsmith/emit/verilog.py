@@ -8,10 +8,10 @@ from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
 from knotsmith.emit.memory_blocks import MemoryBlock
-from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, wrapped
+from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, is_lut, runs, truth_of, wrapped
 from knotsmith.emit.ports import module_head, offsets, ports_of
 from knotsmith.emit.templates import render
-from knotsmith.emit.verilog_table import literal, lookup
+from knotsmith.emit.verilog_table import joined, literal, lookup, lut_function
 
 
 def verilog(circuit: Circuit, name: str, header: Sequence[str] = (), blocks: Sequence[MemoryBlock] = ()) -> str:
@@ -34,13 +34,19 @@ class _Module:
         self.read: set[tuple[Node | None, int]] = set()
         self.blocks = {node: block for block in blocks for node in (block.table, block.output)}
         self.registered = {node.args[0] for node in circuit.nodes if node.op is Op.REGISTER}
+        sizes = sorted({node.args[0].width for node in self.net.signals if is_lut(node)})
+        self.lut_functions = {size: self.net.fresh(f"look_up{size}") for size in sizes}
+        held = (node for node in self.net.signals if node.op is Op.REGISTER and node.kept and node not in self.blocks)
+        self.unfenced = {node: self.net.fresh(f"{self.net.names[node]}_held") for node in held}
         self.tables: dict[tuple[Bit, ...], list[Node]] = {}
         for node in self.net.signals:
-            if node.op is Op.TABLE and node not in self.blocks:
+            if node.op is Op.TABLE and node not in self.blocks and not is_lut(node):
                 self.tables.setdefault(tuple(self.net.wiring.operands(node)[0]), []).append(node)
 
     def lines(self) -> Iterator[str]:
         circuit, net = self.circuit, self.net
+        for size, function in self.lut_functions.items():
+            yield from lut_function(function, size)
         for node, (port, start) in net.sources.items():
             if net.names[node] != port:
                 yield self.declare("wire", node, f" = {port}[{start + node.width - 1}:{start}]")
@@ -53,7 +59,8 @@ class _Module:
                 yield from self.statement(node)
             if registers := [node for node in nodes if node.op is Op.REGISTER and node not in self.blocks]:
                 yield "always @(posedge clk) if (en) begin"
-                yield from (f"  {net.names[node]} <= {self.expression(node)};" for node in registers)
+                for node in registers:
+                    yield f"  {self.unfenced.get(node, net.names[node])} <= {self.expression(node)};"
                 yield "end"
         if last := circuit.stages:
             shifted = f"{{valid_q[{last - 2}:0], x_valid}}" if last > 1 else "x_valid"
@@ -67,14 +74,31 @@ class _Module:
             yield f"assign y{part} = {self.text(net.wiring.bits(node, form.bits), node.is_signed)};"
         yield from self.unused()
 
-    def declare(self, kind: str, node: Node, value: str = "") -> str:
+    def declare(self, kind: str, node: Node, value: str = "", name: str = "") -> str:
         shape = f"{'signed ' if node.is_signed else ''}[{node.width - 1}:0] " if node.width > 1 else ""
-        first, newline, rest = f"{kind} {shape}{self.net.names[node]}{value};".partition("\n")
-        return first + f"  {comment('//', node.note)}" * bool(node.note) + newline + rest
+        first, newline, rest = f"{kind} {shape}{name or self.net.names[node]}{value};".partition("\n")
+        return first + f"  {comment('//', node.note)}" * bool(node.note and not name) + newline + rest
+
+    def fence(self, source: str, nodes: Sequence[Node]) -> str:
+        """Drives the nodes, which lie side by side in `source`."""
+        names, width = [self.net.names[node] for node in nodes], sum(node.width for node in nodes)
+        label = self.net.fresh(f"{names[0]}_fence") + f" [{width - 1}:0]" * (width > 1)
+        return f"{self.name}_fence {label} (.a({source}), .y({joined(names)}));"
 
     def statement(self, node: Node) -> Iterator[str]:
         if block := self.blocks.get(node):
             yield from self.instance(block) if node is block.output else ()
+        elif held := self.unfenced.get(node):
+            yield from (self.declare("reg", node, name=held), self.declare("wire", node), self.fence(held, [node]))
+        elif is_lut(node):
+            size, address = node.args[0].width, self.text(self.net.wiring.operands(node)[0])
+            truth = f"{1 << size}'h{truth_of(node):0{max(1 << size >> 2, 1)}x}"
+            source = f"{self.lut_functions[size]}({truth}, {address})"
+            yield self.declare("wire", node, f"; {self.fence(source, [node]).removesuffix(';')}")
+        elif node.kept and node.op not in (Op.TABLE, Op.INPUT):
+            logic = self.net.fresh(f"{self.net.names[node]}_logic")
+            yield self.declare("wire", node, f" = {self.expression(node)}", logic)
+            yield self.declare("wire", node, f"; {self.fence(logic, [node]).removesuffix(';')}")
         elif node.op is Op.REGISTER:
             yield self.declare("reg", node)
         elif node.op is not Op.TABLE:
@@ -86,10 +110,10 @@ class _Module:
             if not any(table.kept for table in group):
                 yield from (*lookup(function, self.text(address), group, names, flat=flat), "")
                 return
-            word, fence = (self.net.fresh(f"{names[0]}_{suffix}") for suffix in ("word", "fence"))
+            word = self.net.fresh(f"{names[0]}_word")
             shape = f"[{sum(table.width for table in group) - 1}:0]"
             yield from (f"wire {shape} {word};", *lookup(function, self.text(address), group, [word], flat=flat))
-            yield from (f"{self.name}_fence {fence} {shape} (.a({word}), .y({{{', '.join(names)}}}));", "")
+            yield from (self.fence(word, group), "")
 
     def instance(self, block: MemoryBlock) -> Iterator[str]:
         address, data = self.text(self.net.wiring.operands(block.table)[0]), self.net.names[block.output]

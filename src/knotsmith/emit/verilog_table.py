@@ -29,9 +29,7 @@ def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]
     bits, width = tables[0].args[0].width, sum(table.width for table in tables)
 
     def assigned(row: Ints) -> str:
-        return (
-            f"{name} = {_joined([literal(int(word), table.width) for word, table in zip(row, tables, strict=True)])};"
-        )
+        return f"{name} = {joined([literal(int(word), table.width) for word, table in zip(row, tables, strict=True)])};"
 
     def case(rows: Ints, size: int) -> Iterator[str]:
         """For the words that the low `size` bits of the address tell apart."""
@@ -46,8 +44,14 @@ def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]
         yield "endcase"
 
     yield f"function [{width - 1}:0] {name}(input [{bits - 1}:0] entry);"
-    yield from (*indented(case(rows, bits)), "endfunction", f"assign {_joined(wires)} = {name}({address});")
+    yield from (*indented(case(rows, bits)), "endfunction", f"assign {joined(wires)} = {name}({address});")
 
 
-def _joined(parts: Sequence[str]) -> str:
+def lut_function(name: str, size: int) -> list[str]:
+    """Lines that declare a function for any look-up table of `size` inputs."""
+    head = f"function {name}(input [{(1 << size) - 1}:0] truth, input [{size - 1}:0] entry);"
+    return [head, f"  {name} = truth[entry];", "endfunction"]
+
+
+def joined(parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"{{{', '.join(parts)}}}"

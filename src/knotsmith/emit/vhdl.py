@@ -8,7 +8,7 @@ from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.wiring import Bit, reads_signed
 from knotsmith.core.comments import comment
 from knotsmith.emit.memory_blocks import MemoryBlock
-from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, runs, spans, words_of, wrapped
+from knotsmith.emit.netlist import INFIX, BitRun, Netlist, indented, is_lut, runs, spans, truth_of, words_of, wrapped
 from knotsmith.emit.ports import entity, offsets, ports_of, vhdl_name
 
 _LOGIC = {Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
@@ -52,6 +52,10 @@ class _Architecture:
 
     def declarations(self) -> Iterator[str]:
         for node, rom in self.roms.items():
+            if is_lut(node):
+                count = len(words_of(node))
+                yield f'constant {rom} : unsigned({count - 1} downto 0) := "{truth_of(node):0{count}b}";'
+                continue
             words, kind, narrow = words_of(node), self.net.fresh(f"{rom}_type"), node.width <= _INTEGER_BITS
             element = f"integer range {node.low} to {node.high}" if narrow else f"bit_vector({node.width - 1} downto 0)"
             entries = (
@@ -130,6 +134,8 @@ class _Architecture:
             return f"{name} := {kind}({vhdl_name(port)}({start + node.width - 1} downto {start}));"
         if node.op is Op.TABLE:
             word = f"{self.roms[node]}(to_integer({self.value(operands[0], False)}))"
+            if is_lut(node):
+                return f"{name}(0) := {word};"
             if node.width > _INTEGER_BITS:
                 return f"{name} := {kind}(to_stdlogicvector({word}));"
             return f"{name} := to_{kind}({word}, {node.width});"

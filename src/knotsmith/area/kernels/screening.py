@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knotsmith.area.kernels.lanes import LANES, lowest_lane, mask_of, sum_where
 from knotsmith.area.kernels.simulation import addresses
 from knotsmith.area.kernels.structure import INPUT, Records
 from knotsmith.area.parts import Planes, Shorts, Singles
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import compiled, compiled_sums
+from knotsmith.core.lanes import LANES, lowest_lane, mask_of, sum_where
 
 _F: Any = np.float32  # Any, since kernels hand these back to Python as floats
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from knotsmith.area.kernels.lanes import LANES, add_where, mask_of
 from knotsmith.area.kernels.structure import INPUT, SUM, Records
 from knotsmith.area.parts import FULL, WINDOW, Planes, Shorts, Singles
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import borrowing, compiled
+from knotsmith.core.lanes import LANES, add_where, mask_of
 
 CHANGED, NEW = 1, 2
 
