@@ -83,20 +83,25 @@ def peer(names, segments):
     import pwlf
 
     x, dense = np.linspace(-8, 8, 2001), np.linspace(-8, 8, 200_001)
-    print("function  method       seconds  speed-up  worst error  mean squared error")
+    rows = {
+        "worst error, ours / pwlf, ×1e-3": [],
+        "mean squared error, our `l2` / pwlf, ×1e-6": [],
+        "seconds, ours / pwlf": [],
+    }
+    worst, squares, seconds = rows.values()
     for name in names:
         function = as_target(name)
         model = pwlf.PiecewiseLinFit(x, function(x), seed=0)
-        theirs = timed(partial(model.fitfast, segments), repeats=1)[0]
-        results = {"pwlf fitfast": (theirs, model.predict)}
-        for objective in ("max", "l2"):
-            results[objective] = timed(partial(ks.fit, name, (-8, 8), segments=segments, objective=objective))
-        for method, (seconds, curve) in results.items():
-            error = curve(dense) - function(dense)
-            print(
-                f"{name:9} {method:12} {seconds:7.3f} {theirs / seconds:9.1f} "
-                f"{np.abs(error).max():12.3g} {np.mean(error**2):19.5g}"
-            )
+        their_seconds = timed(partial(model.fitfast, segments), repeats=1)[0]
+        our_seconds, minimax = timed(partial(ks.fit, name, (-8, 8), segments=segments))
+        least_squares = ks.fit(name, (-8, 8), segments=segments, objective="l2")
+        ours, l2, theirs = (1e3 * (curve(dense) - function(dense)) for curve in (minimax, least_squares, model.predict))
+        worst.append(f"{np.abs(ours).max():.2f} / {np.abs(theirs).max():.2f}")
+        squares.append(f"{np.mean(l2**2):.2f} / {np.mean(theirs**2):.2f}")
+        seconds.append(f"{our_seconds:.3f} / {their_seconds:.2f}")
+    print(f"| | {' | '.join(names)} |\n|---|" + "--:|" * len(names))
+    for label, cells in rows.items():
+        print(f"| {label} | {' | '.join(cells)} |")
 
 
 def speed():

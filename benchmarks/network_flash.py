@@ -74,11 +74,11 @@ def main():
         "8-4-1 SiLU, 12 bits": dense((8, 4, 1), "silu", bits=12),
         "64-32-10 ReLU, argmax": dense((64, 32, 10), "relu", argmax=True),
     } | {f"{count} small tables": of_tables(inputs, count) for inputs, count in ((8, 4), (8, 20), (64, 100), (64, 600))}
-    print("| network | Cortex-M0 bytes | estimated | by the prices | ATmega328P bytes |\n|---|---|---|---|---|")
+    print("| network | estimated | Cortex-M0 | ATmega328P | by the prices |\n|---|--:|--:|--:|--:|")
     for label, design in designs.items():
         prices = f"{priced(design.network):,}" if "tables" in label else ""
         arm, avr = (measured(design, target) for target in COMPILERS)
-        print(f"| {label} | {arm:,} | {flash.flash_bytes(design.network):,} | {prices} | {avr:,} |")
+        print(f"| {label} | {flash.flash_bytes(design.network):,} | {arm:,} | {avr:,} | {prices} |")
 
 
 if __name__ == "__main__":

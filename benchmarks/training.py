@@ -39,11 +39,9 @@ def peers(path, seeds):
     models = {
         "knotsmith, default": lambda seed: SplineRegressor(random_state=seed),
         "knotsmith, deep": lambda seed: SplineRegressor(**DEEP, random_state=seed),
-        "knotsmith, deep, relu": lambda seed: SplineRegressor(**DEEP, activation="relu", random_state=seed),
         "MLPRegressor 100": lambda _: mlp(100),
         "MLPRegressor 64-64": lambda _: mlp(64, 64, learning_rate_init=0.003, n_iter_no_change=30),
         "HistGradientBoostingRegressor": lambda _: HistGradientBoostingRegressor(random_state=0),
-        "the same, 1,000 trees": lambda _: HistGradientBoostingRegressor(max_iter=1000, random_state=0),
     }
     dataset = read_dataset(path, read_table(path).names[-1])
     x, y = dataset.features, dataset.target
@@ -53,7 +51,7 @@ def peers(path, seeds):
             learning, test = dataset.split(0.2, seed)
             model = make(seed).fit(x.iloc[learning], y.iloc[learning])
             scores.append(np.sqrt(1 - model.score(x.iloc[test], y.iloc[test])))
-        print(f"| {name} | {scores[0]:.3f} | {np.mean(scores):.3f} ± {np.std(scores, ddof=1):.3f} |", flush=True)
+        print(f"| {name} | {np.mean(scores):.3f} |", flush=True)
 
 
 def timed(*words):
