@@ -13,7 +13,7 @@ from knotsmith.circuit.evaluate import evaluate
 from knotsmith.circuit.graph import Op
 from knotsmith.circuit.pipeline import pipeline
 from knotsmith.circuit.serial import from_fields, to_fields
-from knotsmith.circuit.timing import delay
+from knotsmith.circuit.timing import Chip, delay
 from knotsmith.emit.vectors import sample_codes
 
 
@@ -45,15 +45,15 @@ def latencies(circuit):
 @pytest.mark.parametrize("stages", [1, 2, 7, 40])
 def test_every_path_has_exactly_the_latency_and_the_function_stays(random_circuit, interpolator, stages, block_ram):
     for circuit in (random_circuit(stages)[0], interpolator):
-        piped, codes = pipeline(circuit, stages, block_ram=block_ram), sample_codes(circuit, 50)
+        piped, codes = pipeline(circuit, stages, Chip(hard_blocks=block_ram)), sample_codes(circuit, 50)
         assert latencies(piped) == {stages}
         assert (evaluate(piped, codes) == evaluate(circuit, codes)).all()
         assert latencies(pipeline(piped, 0)) == {0}
 
 
-def test_a_circuit_too_large_for_the_linear_program_keeps_its_latency_and_period(interpolator, monkeypatch):
+def test_a_circuit_too_large_to_solve_keeps_its_latency_and_period(interpolator, monkeypatch):
     period = delay(pipeline(interpolator, 3))
-    monkeypatch.setattr("knotsmith.circuit.pipeline._MAX_SOLVED", 0)
+    monkeypatch.setattr("knotsmith.circuit.staging._MAX_SOLVED", 0)
     piped = pipeline(interpolator, 3)
     assert latencies(piped) == {3}
     assert delay(piped) == pytest.approx(period, rel=0.05)
@@ -80,7 +80,7 @@ def test_a_bad_count_of_stages_is_refused(interpolator, stages):
 @pytest.mark.needs("yosys")
 @pytest.mark.parametrize("stages", [1, 3])
 def test_registered_tables_become_block_ram(interpolator, stages):
-    circuit = pipeline(interpolator, stages, block_ram=True)
+    circuit = pipeline(interpolator, stages, Chip(hard_blocks=True))
     counts = tools.synthesize(circuit, families="ice40", hard_blocks=True, timing=False)
     assert counts.cells["ice40"]["SB_RAM40_4K"] == 2
     assert counts.lut4 < 150

@@ -62,7 +62,7 @@ def test_a_constant_and_a_long_table_are_clean_and_right(words, stages, tmp_path
 @pytest.mark.needs("iverilog", "yosys")
 def test_a_long_table_needs_no_initial_block_and_still_becomes_block_ram():
     words = np.r_[np.zeros(4200, dtype=int), np.arange(3992) ** 2 % 509]  # three levels of case, some of them constant
-    plain, registered = Hardware("unit", rom(words)), Hardware("unit", rom(words[-2048:]), stages=1, hard_blocks=True)
+    plain, registered = Hardware("unit", rom(words)), Hardware("unit", rom(words[-2048:]), stages=1, device="blocks")
     assert all("initial" not in hardware.sources()["unit.v"] for hardware in (plain, registered))
     assert plain.verify(simulators="icarus").exhaustive
     counts = registered.synthesize(families="ice40", timing=False)

@@ -117,6 +117,7 @@ def test_each_device_counts_its_own_unit(houses, device, area, key):
     assert model.score(houses[300:], labels[300:]) > 0.7
     design = ks.compile_network(model, argmax=True)
     assert key in design.estimates
+    assert (design.device, ks.compile_network(model, device="lut4").device) == (device, "lut4")
     chosen = design(pd.get_dummies(houses, prefix_sep="=", dtype=float))[:, 0].astype(int)
     assert np.array_equal(model.classes_[chosen], model.predict(houses))
 

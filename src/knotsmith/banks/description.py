@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from knotsmith.compiler.description import CandidateSummary, Description
 from knotsmith.compiler.request import Request, Requested
 from knotsmith.core.command import for_comment
 from knotsmith.core.options import BankOptions
+from knotsmith.hardware.clocking import Clocking, clock_fields
 from knotsmith.report import Facts, Picture, Section
 from knotsmith.tools import Synthesis, Verification
 
@@ -34,6 +35,7 @@ class BankDescription(Requested):
     rows: tuple[int, ...]  # for each channel, which of the different curves it has
     write_port: bool
     command: str  # empty where no command can name the targets or the formats
+    clocking: Clocking | None = field(default=None, kw_only=True)
 
     @property
     def channels(self) -> int:
@@ -105,7 +107,7 @@ class BankDescription(Requested):
         if not single:
             return ""
         program, verb, _, *options = shlex.split(single)
-        combinational = ["--stages", "0"] if self.layout and not self.request.stages else []
+        combinational = ["--stages", "0"] if self.layout and not self.stages else []
         # A space keeps a formula such as -x from being read as an option.
         words = [" " * word.startswith("-") + word for word in words]
         return shlex.join([program, verb, *words, *options, *combinational])
@@ -116,7 +118,9 @@ class BankDescription(Requested):
         return [self.verdict(), *command, *self._channel_lines(), *self._structure()]
 
     def summary(self) -> str:
-        return "\n".join([self.verdict(), *self._channel_lines(), *self._structure(), self._size()])
+        return "\n".join(
+            [self.verdict(), *self._channel_lines(), *self._structure(), self._size(), *self._clock_lines()]
+        )
 
     def __str__(self) -> str:
         return self.summary()
@@ -131,7 +135,8 @@ class BankDescription(Requested):
             "curves": max(self.rows) + 1,
             "input": str(self.input),
             "output": str(self.output),
-            "stages": self.request.stages,
+            "stages": self.stages,
+            **clock_fields(self.clocking),
             "accuracy": self.request.accuracy,
             "max_error_ulp": self.max_error_ulp,
             "worst_channel": int(np.argmax(self.errors.max_errors_ulp)),
@@ -162,12 +167,14 @@ class BankDescription(Requested):
             synthesis.facts() if synthesis else {f"Estimated {self.request.priced.unit}": round(self.winner.cost)}
         )
         headline |= {"RAM bits": self.ram_bits} if self.layout else {}
-        headline |= {"Latency (clocks)": self.request.stages} if self.request.stages else {}
+        headline |= self._clock_facts()
         checks = {
             "Simulation": str(verification or "not run: add --verify, or use the test benches"),
             "Synthesis": str(synthesis or "not run: add --synthesize"),
         }
-        sections = [Section("Circuit", [*self._structure(), self._size(), Picture(draw(circuit))])]
+        sections = [
+            Section("Circuit", [*self._structure(), self._size(), *self._clock_lines(), Picture(draw(circuit))])
+        ]
         sections.append(Section("Checks", [Facts(checks)]))
         for entry in self.errors.detailed:
             one, is_worst = self._one(entry), len(self.errors.detailed) < self.channels

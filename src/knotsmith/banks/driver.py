@@ -17,10 +17,9 @@ from knotsmith.banks.separate import multiplexed, own_units
 from knotsmith.banks.stand_ins import with_stand_ins
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
-from knotsmith.circuit.graph import Op
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import polynomial
-from knotsmith.compiler.cost import parts_of
+from knotsmith.compiler.clocked import best_for_clock, clocking_of, for_each_goal, logic_cost, without_clock
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, merit
@@ -80,7 +79,7 @@ def compile_bank(
         output=Format.parse(output),
         name=_default_name(members) if name is None else check_name(name),
         domain=None if domain is None else read_domain(domain),
-        stages=stages or 0,
+        stages=stages,
         **options,
     )
     request.require_series(members.channels)
@@ -94,10 +93,11 @@ def compile_bank(
             corridors = Corridors(sized_for, request, advance, merge=not chosen.write_port)
             if wants_ram or (chosen.memory == "auto" and len(corridors.distinct) > _FEW):
                 # Block RAM has a register on its output.
-                request = replace(request, stages=1) if stages is None else request
+                request = replace(request, stages=1) if stages is None and not request.clock else request
                 bank = _in_ram(members, corridors, request, headroom, advance)
             else:
                 bank = _in_logic(members, corridors, request, advance)
+        bank = replace(bank, clocking=clocking_of(bank.circuit, bank.request, bank.winner.cost))
     if isinstance(targets, list | tuple) and all(isinstance(word, str) for word in targets):
         return replace(bank, command=bank.repeating([target.name for target in members.targets], chosen))
     return bank
@@ -133,9 +133,19 @@ def _of_own_units(members: Members, request: Request, chosen: BankOptions) -> Ba
             f"fixed-point formats with an input of at most {MAX_LISTED_BITS} bits."
         )
     targets = [target for k, target in enumerate(members.targets) if target not in members.targets[:k]]
-    units, sections = own_units(targets, request), np.array([targets.index(members.targets[k]) for k in members.owners])
-    best, errors = multiplexed(units, sections, request), BankErrors.of(members, lambda k: units[sections[k]].errors)
+    sections = np.array([targets.index(members.targets[k]) for k in members.owners])
+    choices = [own_units(targets, each) for each in without_clock(request)]
+    found = [multiplexed(units, sections, request) for units in choices]
+    best = _best(found, request, lambda circuit: circuit)
+    units = next(units for units, candidate in zip(choices, found, strict=True) if candidate is best)
+    errors = BankErrors.of(members, lambda k: units[sections[k]].errors)
     return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
+
+
+def _best(found: list[Candidate], request: Request, finished: Callable[[Circuit], Circuit]) -> Candidate:
+    if request.clock:
+        return best_for_clock(found, request, finished)[0]
+    return min(found, key=lambda candidate: merit(candidate, request.priced))
 
 
 def _summary(found: Candidate) -> CandidateSummary:
@@ -144,7 +154,7 @@ def _summary(found: Candidate) -> CandidateSummary:
 
 
 def _in_logic(members: Members, corridors: Corridors, request: Request, advance: Callable[[], None]) -> Bank:
-    distinct, job = corridors.distinct, request.job
+    distinct = corridors.distinct
     if len(distinct) > _MAX_AS_LOGIC:
         raise InputError(
             f"{len(distinct):,} different curves are too many for logic, which takes {_MAX_AS_LOGIC}. Use memory='ram'."
@@ -152,14 +162,19 @@ def _in_logic(members: Members, corridors: Corridors, request: Request, advance:
     sections = np.searchsorted(distinct, corridors.first_equal[members.owners])
     found: list[Candidate] = []
     if 1 << (request.input.bits + (members.channels - 1).bit_length()) <= _MAX_SHARED_CODES:
-        found = shared_cores([corridors[target] for target in distinct], sections, job, advance)
-    if found:
-        best = min(found, key=lambda candidate: merit(candidate, job.device))
-        selects = np.arange(best.circuit.inputs[1].high + 1)
-        found = [replace(best, circuit=tighten(best.circuit, with_each_select(request.input.codes(), selects)))]
+        each = [corridors[target] for target in distinct]
+        found = for_each_goal(lambda job: shared_cores(each, sections, job, advance), request)
+    shared = {candidate.circuit for candidate in found}
+
+    def finished(circuit: Circuit) -> Circuit:
+        selects = np.arange(circuit.inputs[1].high + 1)
+        return tighten(circuit, with_each_select(request.input.codes(), selects)) if circuit in shared else circuit
+
     if not found or request.input.bits <= _TABLE_BITS:
-        found.append(multiplexed(own_units([members.targets[k] for k in distinct], request), sections, request))
-    best = min(found, key=lambda candidate: merit(candidate, job.device))
+        targets = [members.targets[k] for k in distinct]
+        found += [multiplexed(own_units(targets, goal), sections, request) for goal in without_clock(request)]
+    best = _best(found, request, finished)
+    best = replace(best, circuit=finished(best.circuit))
     errors = check(best.circuit, members, corridors, request, advance)
     return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
 
@@ -170,7 +185,7 @@ def _in_ram(
     """`headroom` is None for a bank with no write port."""
     if request.architecture not in ("auto", *polynomial.NAMES.values()):
         raise InputError(f"A bank in a RAM is linear, quadratic or cubic, and not {request.architecture}. Choose one.")
-    layout, words = plan(corridors, request.job, headroom, advance)
+    layout, words = plan(corridors, without_clock(request)[0].job, headroom, advance)
     rows = np.searchsorted(corridors.distinct, corridors.first_equal[members.owners])
     words = words[: rows.max() + 1]  # Any others are for stand-ins.
     table_bits = (len(words) - 1).bit_length() << (members.channels - 1).bit_length()
@@ -186,20 +201,9 @@ def _in_ram(
         polynomial.NAMES[len(layout.widths) - 1],
         ("saturation",) * layout.clips,
         f"{len(layout.starts):,} segment{'s' * (len(layout.starts) > 1)} of {lengths} codes for each curve",
-        round(_logic_cost(circuit, request), 1),
+        round(logic_cost(circuit, request), 1),
         round(delay(circuit), 1),
         None,
     )
     errors = check(circuit, members, corridors, request, advance)
     return Bank(request, errors, winner, layout, tuple(rows.tolist()), headroom is not None, "", circuit)
-
-
-def _logic_cost(circuit: Circuit, request: Request) -> float:
-    """With each memory left out, as though its word came from a port and its address went to one."""
-    addresses = [node.args[0] for node in circuit.nodes if node.memory]
-    ports = replace(circuit, outputs=(*circuit.outputs, *addresses)).rewritten(
-        lambda node, args: (
-            replace(node, op=Op.INPUT, args=(), words=None, memory="") if node.memory else replace(node, args=args)
-        )
-    )
-    return request.priced.cost(parts_of(ports, request.priced))

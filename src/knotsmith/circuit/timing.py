@@ -1,86 +1,186 @@
-"""An estimate of delay on an iCE40 HX, in nanoseconds. benchmarks/hardware_timing.py compares it with nextpnr."""
+"""The delay model: the shortest clock period of a circuit on an iCE40 HX, in nanoseconds.
+
+A path takes a fixed time to leave and enter its registers, and then a route and a delay for each piece of logic on it.
+A route is longer where a wire has many readers, and in a larger circuit. `benchmarks/hardware_timing.py` fits the
+figures to nextpnr on some circuits, and checks them on others.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.expansion import expanded
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.wiring import Bit, Wiring
+from knotsmith.circuit.packing import ADDERS, LUT_INPUTS, Packing, Read
 
-# Least-squares fits to 35 placed and routed circuits.
-_REGISTER = 0.7  # clock to output, and setup
-_TABLE = 0.55  # a table of up to four address bits
-_ADDRESS = 1.15  # each further address bit
-_CHOICE = 0.3  # a two-way choice or a gate, which often shares its neighbour's look-up table
-_FANOUT = 0.24  # each doubling of the bits that one condition steers
-_CHAIN = 1.4  # a route, then into a carry chain and out again
-_CARRY = 0.12  # each bit of a chain
-_PRODUCT = 1.0  # each level of a multiplier's tree
-_SPREAD = 0.15  # the share by which routes lengthen, for each doubling of a circuit past _COMPACT bits of logic
-_COMPACT = 512
+MIN_BLOCK_RAM_WORDS = 64
 
-MEMORY_NS = 1.0  # from an address to a block RAM's own register
-
-_CHAINS = frozenset({Op.ADD, Op.SUBTRACT, Op.ADD_IF, Op.MULTIPLY})
+_COMPACT_BITS = 256  # of logic, up to which a circuit's size does not lengthen its routes
 
 
-@dataclass(frozen=True)
-class Step:
+class Delays(NamedTuple):
+    """The model's figures. All but `spread` and `margin` are in nanoseconds."""
+
+    register: float = 0.9  # clock to output, and setup
+    route: float = 0.8  # from a wire with one reader
+    fanout: float = 0.15  # more for each doubling of its readers
+    spread: float = 0.08  # the share by which routes lengthen, for each doubling of the circuit
+    lut: float = 0.4
+    address: float = 0.9  # each address bit of a table past the fourth
+    chain: float = 0.9  # into a carry chain and out again
+    carry: float = 0.15  # each bit of a chain
+    product: float = 1.0  # each level of a multiplier's tree
+    memory: float = 2.2  # a block RAM's clock to output, beyond a register's
+    enable: float = 3.6  # from the register that drives `en` to every other
+    control: float = 1.0  # each look-up table of a stream's handshake before that
+    margin: float = 1.1  # from nextpnr's usual result to one that it nearly always reaches
+
+
+HX = Delays()
+_DSP = 3.0  # assumed, since the HX has none to measure
+
+
+class Chip(NamedTuple):
+    """What a circuit is placed in."""
+
+    hard_blocks: bool = False  # whether products go to DSPs, and large tables to block RAM
+    shares_cells: bool = True  # whether each look-up table has a flip-flop that it can use for nothing
+    copies: int = 1
+    control_levels: int = 0  # the look-up tables of a stream's handshake on the way to `en`; 0 without a stream
+
+
+PLAIN_CHIP = Chip()
+
+
+class Step(NamedTuple):
     """When one piece of logic settles.
 
-    Logic starts on an adder's low bits while the carry is still on its way up, so only a path's last ripple counts.
+    Logic starts on an adder's low bits while the carry is still on its way up, so times are for bit 0.
     """
 
-    alone: float  # from registers to its low bits
-    after: dict[Node, float]  # from the low bits of each piece of logic that it reads, to its own
-    ripple: float  # from its low bits to its highest
+    alone: float  # from a clock edge, if it reads only registers
+    after: dict[Node, float]  # from each piece of logic that it reads
+    ripple: float  # from bit 0 to the highest bit that is read
 
 
-def steps(wiring: Wiring) -> dict[Node, Step]:
-    """For every signal but the inputs and registers, in order."""
-    found: dict[Node, Step] = {}
-    for node in wiring.signals:
-        if node.op in (Op.INPUT, Op.REGISTER):
-            continue
-        operands = wiring.operands(node)
-        lags = [_lag(node, index, operands) for index in range(len(operands))]
+class Timing:
+    """The delays of a circuit without registers, wherever they may later go. `rams` are the tables in block RAM."""
+
+    def __init__(self, packing: Packing, rams: Collection[Node], chip: Chip = PLAIN_CHIP, delays: Delays = HX) -> None:
+        self._packing, self._rams, self._chip, self._delays = packing, rams, chip, delays
+        bits = chip.copies * sum(len(packing.places[node]) for node in packing.logic if node not in packing.merged)
+        self._stretch = 1 + delays.spread * math.log2(max(bits / _COMPACT_BITS, 1))
+        self._ripples: set[Node] = set()  # logic whose bits settle one after another
+        self.steps = {node: self._step(node) for node in packing.logic}
+        # However many stages there are, the enable must reach them all within a clock.
+        self.floor = delays.margin * (delays.enable + delays.control * chip.control_levels) * self._stretch
+        # A stream chooses between a result and its spare word before it registers them.
+        self.exit = delays.margin * (self._route(2) + delays.lut) * (chip.control_levels > 0)
+
+    def longest(self, stage: Mapping[Node, int]) -> float:
+        """The longest path within a stage. `stage` has the registers that come before each piece of logic."""
+        settled: dict[Node, float] = {}
+        longest = self._delays.margin * (self._delays.register + self._route(1))
+        for node, step in self.steps.items():
+            times = (settled[source] + lag for source, lag in step.after.items() if stage[source] == stage[node])
+            settled[node] = max(step.alone, max(times, default=0))
+            longest = max(longest, settled[node] + step.ripple)
+        return longest
+
+    def period(self, stage: Mapping[Node, int], stages: int) -> float:
+        """The shortest clock period, with the ports counted as registers."""
+        ends_in_logic = not stages or max(stage.values(), default=0) == stages
+        is_clocked = stages or self._chip.control_levels
+        return max(self.longest(stage) + self.exit * ends_in_logic, self.floor if is_clocked else 0)
+
+    def _route(self, readers: int) -> float:
+        return (self._delays.route + self._delays.fanout * math.log2(readers)) * self._stretch
+
+    def _step(self, node: Node) -> Step:
+        packing, delays = self._packing, self._delays
+        reads = packing.reads[node]
+        if node.op in ADDERS or any(read.signal in self._ripples and read.signal in packing.merged for read in reads):
+            self._ripples.add(node)
+        ripple = delays.carry * max(packing.places[node], default=0) * (node in self._ripples)
+        own, alone = self._logic(node), -ripple
         after: dict[Node, float] = {}
-        for bits, lag in zip(operands, lags, strict=True):
-            after |= {bit.signal: max(after.get(bit.signal, 0), lag) for bit in bits if bit.signal in found}
-        found[node] = Step(max(lags), after, _CARRY * (node.width - 1) * (node.op in _CHAINS))
-    return found
+        for read in reads:
+            source, lag = read.signal, self._lag(node, read, own)
+            # After a register, an inverter has no look-up table before it to merge into.
+            alone = max(alone, lag + read.inverted * (self._route(1) + delays.lut))
+            if source in packing.merged:
+                lag = -delays.carry * read.lane * (node in self._ripples)
+            if source.op is not Op.INPUT:
+                lag = delays.margin * (lag + delays.carry * read.place * (source in self._ripples))
+                after[source] = max(after.get(source, lag), lag)
+        return Step(delays.margin * (delays.register + alone), after, delays.margin * ripple)
+
+    def _lag(self, node: Node, read: Read, own: float) -> float:
+        """From one wire to bit 0 of the result. It is negative for a wire that joins a long chain near its top."""
+        delays = self._delays
+        route = self._route(self._packing.fanout[read.signal, read.place]) + delays.memory * (read.signal in self._rams)
+        if node.op is Op.LESS:
+            own += delays.carry * (max(arg.width for arg in node.args) - read.lane)
+        return route + (delays.lut if read.steers else own) - delays.carry * read.lane * (node in self._ripples)
+
+    def _logic(self, node: Node) -> float:
+        delays = self._delays
+        if node in self._rams:
+            return delays.lut
+        if node.words is not None:
+            bits: float = node.args[0].width
+            if bits > LUT_INPUTS:
+                # A table with few changes is as shallow as a smaller one.
+                bits = min(bits, math.log2(np.count_nonzero(np.diff(node.words)) + 1) + 2)
+            return delays.lut + delays.address * self._stretch * max(bits - LUT_INPUTS, 0)
+        if node.op is Op.MULTIPLY:
+            levels = max(math.log(min(arg.width for arg in node.args), 1.5), 1)
+            return _DSP if self._chip.hard_blocks else delays.product * levels + delays.carry * node.width
+        if node.op is Op.EQUAL:
+            levels = max(math.ceil(math.log2(max(len(self._packing.reads[node]), 1)) / 2), 1)
+            return delays.lut + (levels - 1) * (self._route(1) + delays.lut)
+        return delays.chain if node.op in ADDERS or node.op is Op.LESS else delays.lut
 
 
-def _lag(node: Node, index: int, operands: list[list[Bit]]) -> float:
-    """The delay from one operand."""
-    width = len(operands[index])
-    if node.op in (Op.SELECT, Op.ADD_IF) and index == 0:
-        return _CHOICE + _FANOUT * math.log2(node.width)
-    if node.memory:
-        return MEMORY_NS
-    if node.words is not None:
-        # A table with few changes is as shallow as a smaller one.
-        bits = min(width, math.log2(np.count_nonzero(np.diff(node.words)) + 1) + 2)
-        return _TABLE + _ADDRESS * max(bits - 4, 0)
-    if node.op is Op.MULTIPLY:
-        return _CHAIN + _PRODUCT * max(math.log(min(map(len, operands)), 1.5), 1)
-    if node.op is Op.EQUAL:
-        return _TABLE * max(math.log(width, 4), 0.5)
-    if node.op is Op.LESS:
-        return _CHAIN + _CARRY * width
-    if node.op is Op.ADD_IF:
-        return _CHAIN + _CHOICE
-    return _CHAIN if node.op in _CHAINS else _CHOICE
+def suits_block_ram(node: Node) -> bool:
+    return node.words is not None and len(node.words) >= MIN_BLOCK_RAM_WORDS
 
 
-def delay(circuit: Circuit) -> float:
+class Stripped(NamedTuple):
+    """A circuit less its registers."""
+
+    circuit: Circuit
+    stage: dict[Node, int]  # how many came before each node
+    rams: set[Node]
+
+
+def stripped(circuit: Circuit, chip: Chip) -> Stripped:
+    memories = {node for node in circuit.nodes if node.memory}
+    if not circuit.stages:
+        return Stripped(circuit, dict.fromkeys(circuit.nodes, 0), memories)
+    clocks: dict[Node, int] = {}
+    stage: dict[Node, int] = {}
+    rams: set[Node] = set()
+
+    def plain(node: Node, args: tuple[Node, ...]) -> Node:
+        clocks[node] = max((clocks[arg] for arg in node.args), default=0) + (node.op is Op.REGISTER)
+        if node.op is Op.REGISTER:
+            rams.update(args if chip.hard_blocks and suits_block_ram(node.args[0]) else ())
+            return args[0]
+        copy = replace(node, args=args)
+        stage[copy] = clocks[node]
+        rams.update([copy] * (node in memories))
+        return copy
+
+    return Stripped(replace(circuit.rewritten(plain), stages=0), stage, rams)
+
+
+def delay(circuit: Circuit, chip: Chip = PLAIN_CHIP) -> float:
     """The longest path between registers, counting the ports as registers: the shortest clock period."""
-    settled: dict[Node, float] = {}
-    longest = _CHAIN
-    for node, step in steps(Wiring(circuit)).items():
-        settled[node] = max([step.alone, *(settled[signal] + lag for signal, lag in step.after.items())])
-        longest = max(longest, settled[node] + step.ripple)
-    size = max(sum(node.width for node in settled), _COMPACT)
-    return _REGISTER + longest * (1 + _SPREAD * math.log2(size / _COMPACT))
+    plain, stage, rams = stripped(expanded(circuit), chip)
+    packing = Packing(plain)
+    return Timing(packing, rams, chip).period({node: stage[node] for node in packing.logic}, circuit.stages)

@@ -49,6 +49,9 @@ class _Ports:
 @Parameter(name="*", group="One function")
 @dataclass(frozen=True, kw_only=True)
 class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the help starts with the ports
+    device: str | None = None  # type: ignore[assignment]
+    """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C). By default the one that
+    a run was trained for, or else lut4."""
     # Declared again only to give them a negative spelling, which no other flag has.
     exact_tails: Annotated[bool, Parameter(negative="--no-exact-tails")] = CircuitOptions.exact_tails
     reductions: Annotated[bool, Parameter(negative="--no-reductions")] = CircuitOptions.reductions
@@ -66,6 +69,7 @@ def compile(
     *more: MoreWords,
     out: Path = Path("build"),
     name: str | None = None,
+    clock: float | None = None,
     stages: int | None = None,
     verify: bool = False,
     synthesize: bool = False,
@@ -90,9 +94,11 @@ def compile(
         The folder for the sources, test benches, memory files and report.
     name
         Of the module, the entity and the C function. By default made from the target.
+    clock
+        In MHz. Gives the smallest design found, flip-flops included, that meets it by the delay model of an iCE40 HX.
     stages
-        Clocks from input to output; more give a higher clock rate. 0 is combinational, and the default except
-        for a bank in a RAM, which takes 1.
+        Clocks from input to output. By default as many as --clock needs; without that 0, which is combinational, or
+        1 for a bank in a RAM.
     verify
         Also run the printed sources through each simulator and C compiler that is installed.
     synthesize
@@ -105,27 +111,26 @@ def compile(
     reading: dict[str, Any] = {"activation": activation, "columns": columns, **spelling.given()}
     design: Design | Bank | NetworkDesign
     estimate = None
+    common: dict[str, Any] = {"name": name, "clock": clock, "stages": stages, "device": function.device}
+    common = {option: value for option, value in common.items() if value is not None} | ports.changed()
     if activation is None and not more and (network.calibration or is_network(target)):
         _refuse_function_options(
             target, _changed(function) | _changed(bank) | ({"columns": columns} if columns else {})
         )
-        common = {"device": function.device, "stages": stages or 0, "name": name or "network", **asdict(ports)}
         design = network_design(Path(target), network, spelling, **common)
-        options = {"name": name, **network.given(), **spelling.given(), "stages": stages or None, "out": out}
-        options["device"] = None if function.device == _DEFAULTS.device else function.device
-        options |= ports.changed() | {"verify": verify or None, "synthesize": synthesize or None}
+        options = {**network.given(), **spelling.given(), **common, "out": out}
+        options |= {"clock": design.clocking and design.clocking.clock}  # as 100, not 100.0
+        options |= {"verify": verify or None, "synthesize": synthesize or None}
         write = partial(design.write, command=command_line(["compile", Path(target)], options))
         with progress("Building the circuit"):
             estimates = design.estimates
-        estimate = None if function.device == "cpu" else _SPEED.format(**estimates)
+        estimate = None if design.device == "cpu" or design.clocking else _SPEED.format(**estimates)
     elif not network.given():
         if (targets := bank_targets((target, *more), bank, reading)) is None:
-            design = _function(target, function, reading, name, stages or 0, ports)
+            design = _function(target, function, reading, common)
         else:
-            given = {option: value for option, value in {"name": name, "stages": stages}.items() if value is not None}
-            design = compile_bank(
-                (target, *more), targets, bank, reading, given | with_formats(_changed(function)) | ports.changed(), out
-            )
+            options = common | with_formats(_changed(function))
+            design = compile_bank((target, *more), targets, bank, reading, options, out)
         write = partial(design.write)
     else:
         raise InputError(
@@ -146,11 +151,9 @@ def compile(
     show(text, design.fields() | checks | {"out": str(out)}, as_json=json)
 
 
-def _function(
-    target: str, options: FunctionOptions, reading: dict[str, Any], name: str | None, stages: int, ports: PortOptions
-) -> "Design":
+def _function(target: str, options: FunctionOptions, reading: dict[str, Any], common: dict[str, Any]) -> "Design":
     source = read_target(target, **reading)
-    chosen = with_formats(asdict(options))
+    chosen = with_formats(asdict(replace(options, device=CircuitOptions.device)))
     if chosen["input"] is not None and options.words is not None:
         raise InputError("--words makes a ROM whose input is an address. Leave out --input, or --words.")
     if chosen["output"] is None or (chosen["input"] is None and options.words is None):
@@ -161,7 +164,7 @@ def _function(
 
     from knotsmith import compiler
 
-    design = compiler.compile(source, name=name, stages=stages, **chosen, **asdict(ports))
+    design = compiler.compile(source, **chosen | common)
     return replace(design, command=design.request.command(target, **reading))
 
 

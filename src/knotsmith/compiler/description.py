@@ -1,7 +1,7 @@
 """A design in words, as JSON fields and as a page."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from knotsmith.compiler import sized_rom
 from knotsmith.compiler.request import Request, Requested
 from knotsmith.core.bound import figure_beside
 from knotsmith.core.command import for_comment
+from knotsmith.hardware.clocking import Clocking, clock_fields
 from knotsmith.report import Facts, Picture, Section, Table
 from knotsmith.tools import Synthesis, Verification
 
@@ -49,6 +50,7 @@ class Description(Requested):
     candidates: tuple[CandidateSummary, ...]
     boundaries: tuple[int, ...]  # the input codes at which segments start
     command: str  # empty where no command can name the target or the formats
+    clocking: Clocking | None = field(default=None, kw_only=True)
 
     @property
     def architecture(self) -> str:
@@ -71,6 +73,9 @@ class Description(Requested):
             size = f"about {entry.cost:,.0f}" if entry.measured is None else f"by Yosys {entry.measured:,}"
             return f"{size} {device.unit}" + f" and an estimated {entry.delay_ns:g} ns" * (self.request.device != "cpu")
 
+        if self.clocking:
+            aim = "has the least latency" if self.request.wants_soonest else "is the smallest"
+            return f"It {aim} found for this clock. Without registers it takes {figures(best)}."
         text = f"It is the best found for {self.request.goal}: {figures(best)}."
         rival = next((entry for entry in self.candidates if entry.architecture != best.architecture), None)
         return text + (f" The next architecture, {rival.architecture}, takes {figures(rival)}." if rival else "")
@@ -146,7 +151,8 @@ class Description(Requested):
         )
 
     def summary(self) -> str:
-        return "\n".join([self.verdict(), *self.caveats(), f"Architecture: {self.candidates[0]}.", self.reason])
+        choice = f"Architecture: {self.candidates[0]}.", self.reason
+        return "\n".join([self.verdict(), *self.caveats(), *choice, *self._clock_lines()])
 
     def __str__(self) -> str:
         return self.summary()
@@ -159,7 +165,8 @@ class Description(Requested):
             "target": self.target,
             "input": str(self.input),
             "output": str(self.output),
-            "stages": self.request.stages,
+            "stages": self.stages,
+            **clock_fields(self.clocking),
             **asdict(self.request.ports),
             "accuracy": self.request.accuracy,
             "max_error_ulp": errors.max_error_ulp,
@@ -208,7 +215,7 @@ class Description(Requested):
             "Inputs checked": self.errors.checked,
         }
         headline |= synthesis.facts() if synthesis else {f"Estimated {unit}": round(best.cost)}
-        headline |= {"Latency (clocks)": self.request.stages} if self.request.stages else {}
+        headline |= self._clock_facts()
         reach = "see above" if self.errors.coverage else "every input code"
         checks = {
             "Against the target": f"{reach}; root mean square error {self.errors.rms_error_ulp:.3f} ULP",
@@ -225,7 +232,7 @@ class Description(Requested):
         sections = [
             Section("Function and error", [*self.caveats(), Picture(report.to_svg(self.plot()))]),
             Section("Checks", [Facts(checks)]),
-            Section("Circuit", [f"Architecture: {best}.", Picture(draw(circuit))]),
+            Section("Circuit", [f"Architecture: {best}.", *self._clock_lines(), Picture(draw(circuit))]),
             Section("Candidates", [self.reason, Picture(self._trade_off()), rivals]),
         ]
         if len(self.boundaries) > 1:

@@ -12,8 +12,8 @@ from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.circuit.timing import delay
 from knotsmith.compiler import description, sized_rom
+from knotsmith.compiler.clocked import clocking_of
 from knotsmith.compiler.cost import FAST_CPU, flash_bytes
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import Request
@@ -52,7 +52,9 @@ class Design(description.Description, HardwareDesign):
             if place < _LISTED or firsts[c.architecture] is c
         ]
         boundaries = tuple(code for code in found[0].boundaries if code <= request.input.max_code)
-        return cls(target, request, errors, tuple(dict.fromkeys(entries)), boundaries, command, found[0].circuit)
+        summaries, circuit = tuple(dict.fromkeys(entries)), found[0].circuit
+        clocking = clocking_of(circuit, request, found[0].cost)
+        return cls(target, request, errors, summaries, boundaries, command, circuit, clocking=clocking)
 
     @cached_property
     def hardware(self) -> Hardware:
@@ -69,9 +71,9 @@ class Design(description.Description, HardwareDesign):
                 f"The C has {table_bytes(self.circuit):,} bytes of constant tables. With its code it takes about "
                 f"{flash_bytes(self.circuit):,} bytes of flash on a Cortex-M0, and no static RAM."
             )
-        elif self.request.stages:
-            rate = 1000 / delay(self.hardware.pipelined)
-            lines.append(f"At latency {self.request.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
+        elif self.stages and not self.clocking:
+            rate = 1000 // self.hardware.period_ns
+            lines.append(f"At latency {self.stages}, the estimated clock is {rate:.0f} MHz on an iCE40 HX.")
         return "\n".join([*lines, *filter(None, [self.hardware.top.summary()])])
 
     def evaluate(self, codes: ArrayLike, select: int = 0) -> Ints:
@@ -92,7 +94,7 @@ class Design(description.Description, HardwareDesign):
     def files(self) -> dict[str, str]:
         """What `write` writes beside the report, memory files included."""
         is_listed = self.architecture == "rom" and self.input.bits <= _MAX_LISTING_BITS
-        return super().files() | memories(self.hardware.pipelined, self.name) | (self._whole_rom() if is_listed else {})
+        return super().files() | memories(self.circuit, self.name) | (self._whole_rom() if is_listed else {})
 
     def to_json(self) -> str:
         body = self.fields() | {"request": asdict(self.request), "errors": asdict(self.errors)}

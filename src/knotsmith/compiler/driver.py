@@ -50,7 +50,9 @@ def compile(
         device: "lut4", "lut6", "asic", "blocks" (block RAM and DSPs) or "cpu".
         goal: "area", which for "cpu" is bytes of flash, or "speed".
         effort: "quick", "normal", or "high", which also needs Yosys.
-        stages: clocks from input to output; 0 is combinational.
+        clock: in MHz. Gives the smallest design found, flip-flops included, that meets it by the delay model of an
+            iCE40 HX; with goal="speed", the one of least latency.
+        stages: clocks from input to output; by default 0, which is combinational, or as many as `clock` needs.
         interface, lanes: "plain" or "axis" (AXI4-Stream) ports, around this many copies.
     """
     function, brings_its_own, words = (

@@ -1,6 +1,7 @@
 """A unit between two fixed-point formats, from its corridor to its measured error."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from knotsmith.accuracy.measurement import CodeErrors, measure
 from knotsmith.accuracy.reference import Reference
 from knotsmith.accuracy.repeats import hold_repeats
 from knotsmith.accuracy.settled import pin_settled
+from knotsmith.compiler.clocked import for_each_goal
 from knotsmith.compiler.ladder import climb
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, candidates
@@ -21,7 +23,7 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
     reference = Reference.of(target, request.input, request.output, request.domain)
     corridor = allowed_outputs(reference, request)
     if request.bound:
-        found = climb(corridor, reference, request, request.job, advance)
+        found = for_each_goal(partial(climb, corridor, reference, request, advance=advance), request)
     else:
         found = candidates(corridor, request.job, advance)
     found, outputs = choose(found, corridor, request, advance)

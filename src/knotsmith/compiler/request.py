@@ -6,19 +6,20 @@ from dataclasses import dataclass, fields, replace
 from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.pipeline import MAX_STAGES
 from knotsmith.compiler.cost import DEVICES, FAST_CPU, Device
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, SEARCHED, Job
 from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
+from knotsmith.core.clock import checked_clock, checked_stages
 from knotsmith.core.command import command_line
 from knotsmith.core.devices import require_device
-from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_identifier
 from knotsmith.core.options import CircuitOptions
 from knotsmith.core.ports import PortOptions
 from knotsmith.hardware import Hardware
+from knotsmith.hardware.clocking import Clocking
 
 MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 32
 MAX_LISTED_BITS = 24  # up to here every code is listed and checked; past it, `wide` finds a core of this size
@@ -35,7 +36,8 @@ class Request(PortOptions, CircuitOptions):
     output: Format
     name: str
     domain: Domain | None = None
-    stages: int = 0
+    clock: float | None = None
+    stages: int | None = None  # stays None only under a clock
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +66,8 @@ class Request(PortOptions, CircuitOptions):
         for flag in fields(self):
             if flag.type is bool:
                 object.__setattr__(self, flag.name, bool(getattr(self, flag.name)))
-        object.__setattr__(self, "stages", require_integer("stages", self.stages, 0, MAX_STAGES))
+        object.__setattr__(self, "clock", checked_clock(self.clock, self.device))
+        object.__setattr__(self, "stages", checked_stages(self.stages, self.clock))
         object.__setattr__(self, "domain", self.domain and finite(self.domain, self.input))
         object.__setattr__(self, "words", self.words and int(self.words))
         if bound := self.bound:
@@ -96,13 +99,19 @@ class Request(PortOptions, CircuitOptions):
         )
 
     @property
+    def wants_soonest(self) -> bool:
+        """Under a clock, speed means the fewest stages."""
+        return self.goal == "speed" and self.stages is None
+
+    @property
     def priced(self) -> Device:
         """The device's prices, for this goal and these stages."""
         device = DEVICES[self.device]
         if self.device == "cpu" and self.goal == "speed":
             return FAST_CPU
-        # A block RAM's output is a register.
-        return replace(device, has_block_ram=device.has_block_ram and self.stages > 0, wants_speed=self.goal == "speed")
+        has_block_ram = device.has_block_ram and self.stages != 0  # Its output is a register.
+        # The search for speed finds the smallest candidates too, and a clock chooses among them all.
+        return replace(device, has_block_ram=has_block_ram, wants_speed=self.goal == "speed" or bool(self.clock))
 
     @property
     def job(self) -> Job:
@@ -124,6 +133,7 @@ class Request(PortOptions, CircuitOptions):
                 ports[side] = f"{'u' * (not form.signed)}int{form.bits}"
                 ports |= {f"{side}_scale": form.scale, f"{side}_zero_point": form.zero_point or None}
         changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
+        changed |= {} if self.clock else {"stages": self.stages or None}
         options = reading | ports | dict.fromkeys(("name", "domain")) | changed | ports
         return command_line(["compile", target], options)
 
@@ -132,6 +142,7 @@ class Requested:
     """What a compiled function and a bank both take from their request."""
 
     request: Request
+    clocking: Clocking | None
 
     @property
     def name(self) -> str:
@@ -145,14 +156,27 @@ class Requested:
     def output(self) -> Format:
         return self.request.output
 
+    @property
+    def stages(self) -> int:
+        """The latency in clocks: as asked for, or as the clock needs."""
+        return self.clocking.stages if self.clocking else self.request.stages or 0
+
+    def _clock_lines(self) -> list[str]:
+        return [self.clocking.sentence(self.request.device)] if self.clocking else []
+
+    def _clock_facts(self) -> dict[str, object]:
+        latency = {"Latency (clocks)": self.stages} if self.stages else {}
+        return {**(self.clocking.facts() if self.clocking else {}), **latency}
+
     def _hardware_of(self, circuit: Circuit, header: Sequence[str], test_codes: Ints | None) -> Hardware:
         request = self.request
         return Hardware(
             self.name,
             circuit,
             header=header,
-            stages=request.stages,
+            stages=self.stages,
+            clocking=self.clocking,
             ports=request.ports,
             test_codes=test_codes,
-            hard_blocks=request.device == "blocks",
+            device=request.device,
         )

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from knotsmith.accuracy.corridor import Corridor
+from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.compiler import polynomial
+from knotsmith.compiler.clocked import best_for_clock
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, checked, merit
 from knotsmith.compiler.tabular import rom
@@ -19,10 +21,16 @@ _FAMILIES = {"lut4": ("ice40", "lut4"), "lut6": ("xilinx", "lut6"), "asic": ("ga
 
 
 def choose(
-    found: list[Candidate], corridor: Corridor, request: Request, advance: Callable[[], None]
+    found: list[Candidate],
+    corridor: Corridor,
+    request: Request,
+    advance: Callable[[], None],
+    whole: Callable[[Circuit], Circuit] = lambda core: core,
 ) -> tuple[list[Candidate], Ints]:
-    """The candidates with the winner first, and its output for every input code."""
-    if request.effort == "high" and request.device in _FAMILIES:
+    """The candidates with the winner first, and its output for every input code. `whole` puts a core in its unit."""
+    if request.clock:
+        found = best_for_clock(found, request, lambda circuit: whole(tighten(circuit)))
+    elif request.effort == "high" and request.device in _FAMILIES:
         found = _measured(found, request, advance)
     for place, candidate in enumerate(found):
         if passed := checked(candidate, corridor):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from knotsmith import tools
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.pipeline import pipeline
+from knotsmith.circuit.timing import Chip, delay
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError
 from knotsmith.core.names import check_identifier
@@ -18,6 +19,7 @@ from knotsmith.emit.benches import benches
 from knotsmith.emit.c import c_files
 from knotsmith.emit.top import Top
 from knotsmith.emit.vectors import sample_codes, vectors
+from knotsmith.hardware.clocking import Clocking, chip_for, in_pieces
 from knotsmith.tools.synthesis import FAMILIES
 
 _MAX_SERIAL_WORDS, _MIN_SERIAL_ROWS = 8192, 8
@@ -30,8 +32,9 @@ class Hardware:
     _: KW_ONLY
     header: Sequence[str] = ()  # the opening comment of each source
     stages: int = 0
+    clocking: Clocking | None = None  # without it, the stages make the clock as fast as they can
     ports: PortOptions = PLAIN_PORTS
-    hard_blocks: bool = False  # whether it is meant for block RAM and DSPs
+    device: str = "lut4"
     families: Sequence[str] = tuple(FAMILIES)  # what `synthesize` counts by default
     test_codes: Ints | None = None  # (rows, inputs); by default every code, or a sample where there are too many
     c_files: Callable[[], dict[str, str]] | None = None  # NAME.c and NAME.h, where there is better C than the graph's
@@ -44,7 +47,17 @@ class Hardware:
     @cached_property
     def pipelined(self) -> Circuit:
         """The graph that is printed: with registers if there are stages."""
-        return pipeline(self.circuit, self.stages, block_ram=self.hard_blocks) if self.stages else self.circuit
+        level, period = (self.clocking.split, self.clocking.period_ns) if self.clocking else (0, None)
+        return pipeline(in_pieces(self.circuit, level, self._chip), self.stages, self._chip, period=period)
+
+    @cached_property
+    def period_ns(self) -> float:
+        """The shortest clock period, by the delay model of an iCE40 HX."""
+        return self.clocking.period_ns if self.clocking else delay(self.pipelined, self._chip)
+
+    @property
+    def _chip(self) -> Chip:
+        return chip_for(self.circuit, self.device, self.ports)
 
     @cached_property
     def top(self) -> Top:
@@ -83,7 +96,7 @@ class Hardware:
             self.name,
             ports=self.top.options,
             families=self.families if families is None else families,
-            hard_blocks=self.hard_blocks if hard_blocks is None else hard_blocks,
+            hard_blocks=self.device == "blocks" if hard_blocks is None else hard_blocks,
             timing=timing,
         )
 

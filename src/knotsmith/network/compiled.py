@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.errors import InputError, SaturationWarning
 from knotsmith.core.format import Format
+from knotsmith.hardware.clocking import Clocking
 from knotsmith.network import codes as coding
 from knotsmith.network.classes import Classifier
 from knotsmith.network.integer import IntegerNetwork
@@ -32,6 +33,7 @@ class CompiledNetwork:
     scores: Scores
     bits: int | None = None  # None for a network that was trained in integers
     stages: int = 0
+    clocking: Clocking | None = None  # where a clock was asked for
     device: str = "lut4"
     classifier: Classifier | None = None
     input_shape: tuple[int, ...] = ()  # of one row as the model took it, such as an image's

@@ -10,10 +10,9 @@ import numpy as np
 
 from knotsmith import report
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.pipeline import MAX_STAGES
-from knotsmith.circuit.timing import delay
 from knotsmith.compiler.cost import DEVICES, parts_of
 from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.clock import MAX_STAGES
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.names import check_identifier
@@ -22,6 +21,7 @@ from knotsmith.core.stored import reading, to_json
 from knotsmith.emit.ports import offsets
 from knotsmith.emit.vectors import sample_codes
 from knotsmith.hardware import Hardware, HardwareDesign, design_file
+from knotsmith.hardware.clocking import Clocker, Clocking, chip_for, clock_fields
 from knotsmith.network.classes import Classifier
 from knotsmith.network.codes import encode
 from knotsmith.network.compiled import CompiledNetwork
@@ -48,6 +48,10 @@ _AREAS = {
 _MAX_LISTED_WIDTHS = 6
 
 
+def _cost(circuit: Circuit, device: str) -> int:
+    return round(DEVICES[device].cost(parts_of(circuit, DEVICES[device])))
+
+
 class _SavedPort(msgspec.Struct):
     name: str
 
@@ -67,6 +71,7 @@ class _SavedDesign(msgspec.Struct):
     classifier: Classifier | None = None
     input_shape: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    clocking: Clocking | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -108,7 +113,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
                 raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
             network, output_names = classifier.decided(network), ["class"]
             classifier = replace(classifier, is_decided=True)
-        return cls(
+        design = cls(
             name=options.name,
             network=network,
             input_names=list(input_names),
@@ -116,10 +121,16 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
             examples=encode(network.input_formats, rows[:KEPT_ROWS]),
             scores=scores or Scores(0),
             classifier=classifier,
-            device=options.device,
-            stages=options.stages,
+            device=options.chosen_device,
+            stages=options.stages or 0,
             ports=options.ports,
         )
+        if not options.clock:
+            return design
+        chip = chip_for(design.circuit, design.device, design.ports)
+        clocker = Clocker(design.circuit, chip, options.stages, partial(_cost, device=design.device))
+        clocking = clocker.clocking(options.clock)
+        return replace(design, stages=clocking.stages, clocking=clocking)
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -127,19 +138,16 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
 
     @cached_property
     def _areas(self) -> dict[str, int]:
-        areas = {"lut4": self._cost("lut4")}
+        areas = {"lut4": _cost(self.circuit, "lut4")}
         key = _AREAS[self.device][0]
         if key not in areas:
-            areas[key] = flash_bytes(self.network) if self.device == "cpu" else self._cost(self.device)
+            areas[key] = flash_bytes(self.network) if self.device == "cpu" else _cost(self.circuit, self.device)
         return areas
-
-    def _cost(self, device: str) -> int:
-        return round(DEVICES[device].cost(parts_of(self.circuit, DEVICES[device])))
 
     @cached_property
     def estimates(self) -> dict[str, float]:
         """Area and speed on an iCE40 HX, and the device's own area, without any outside tool."""
-        period = delay(self.hardware.pipelined)
+        period = self.hardware.period_ns
         return {**self._areas, "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
 
     def summary(self) -> str:
@@ -156,7 +164,8 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
 
     def __str__(self) -> str:
         wrapper = [] if self.ports == PLAIN_PORTS else [self.hardware.top.summary()]
-        return "\n".join([f"{self.summary()}.", str(self.scores), *self.notes, *wrapper])
+        clock = [self.clocking.sentence(self.device)] if self.clocking else []
+        return "\n".join([f"{self.summary()}.", str(self.scores), *self.notes, *clock, *wrapper])
 
     def _repr_html_(self) -> str:
         return report.card(str(self), curves(self.network))
@@ -177,8 +186,9 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
             self.circuit,
             header=layout,
             stages=self.stages,
+            clocking=self.clocking,
             ports=self.ports,
-            hard_blocks=self.device == "blocks",
+            device=self.device,
             families=[_AREAS[self.device][2]],  # only one, since each takes minutes
             test_codes=self.test_codes(),
             c_files=partial(c_files, self, header),
@@ -201,6 +211,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
             "name": self.name,
             "bits": self.bits,
             "stages": self.stages,
+            **clock_fields(self.clocking),
             "device": self.device,
             **asdict(self.ports),
             "widths": self.widths,
@@ -248,6 +259,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
                 scores=saved.scores,
                 bits=saved.bits,
                 stages=saved.stages,
+                clocking=saved.clocking,
                 device=saved.device,
                 classifier=saved.classifier,
                 input_shape=saved.input_shape,

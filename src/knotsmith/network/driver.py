@@ -31,8 +31,9 @@ def compile_network(
     metric: str | None = None,
     max_loss: float | None = None,
     argmax: bool = False,
-    device: str = "lut4",
-    stages: int = 0,
+    device: str | None = None,
+    clock: float | None = None,
+    stages: int | None = None,
     name: str = "network",
     input_names: Sequence[str] | None = None,
     **ports: Any,
@@ -52,14 +53,16 @@ def compile_network(
         max_loss: instead, take the fewest bits at which test accuracy falls by no more than this, or NRMSE rises by no
             more than this share of itself.
         argmax: give the class number, in place of a score for each class.
-        device: "lut4", "lut6", "asic", "blocks" or "cpu", as for a function.
-        stages: clocks from input to output; 0 is combinational.
+        device: "lut4", "lut6", "asic", "blocks" or "cpu", as for a function. By default the one that the model was
+            trained for, or else "lut4".
+        clock: in MHz. Gives the fewest flip-flops that meet it, by the delay model of an iCE40 HX.
+        stages: clocks from input to output; by default 0, which is combinational, or as many as `clock` needs.
         name: of the module, the entity and the C function.
         input_names: for the ports' elements, where neither the model nor the calibration rows have names.
         ports: `interface`, `lanes` and `serial`, as for a function.
     """
     options = NetworkOptions(
-        bits=bits, max_loss=max_loss, argmax=argmax, device=device, stages=stages, name=name, **ports
+        bits=bits, max_loss=max_loss, argmax=argmax, device=device, clock=clock, stages=stages, name=name, **ports
     )
     if hasattr(model, "trained_design") and (design := model.trained_design(options, test)):
         return (
@@ -122,7 +125,7 @@ def compile_float(
     if options.argmax and classifier is None:
         raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
     closeness = Closeness(model, calibration.rows, test, classifier)
-    network, trials, notes = quantized(closeness, calibration, options.bits, options.max_loss, options.device)
+    network, trials, notes = quantized(closeness, calibration, options.bits, options.max_loss, options.chosen_device)
     design = NetworkDesign.of(
         network,
         model.input_names,

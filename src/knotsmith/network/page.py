@@ -37,9 +37,11 @@ def network_page(
     for key, (label, estimate) in estimates.items():
         measured = getattr(synthesis, key, None)
         headline |= {f"{label}, estimated": estimate} if measured is None else {label: measured}
+    headline |= design.clocking.facts() if design.clocking else {}
     headline["Latency in clocks"] = design.stages
     hardware: list[report.Table | report.Facts | str] = [
         "The circuit is fully parallel, with one result a clock. Sums are as wide as their exact ranges.",
+        *([design.clocking.sentence(design.device)] if design.clocking else []),
         _layers(design.network),
         str(verification or "No simulator was run for this report; the test benches and --verify do that."),
     ]

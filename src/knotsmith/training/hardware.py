@@ -11,7 +11,7 @@ from knotsmith.network.classes import Classifier
 from knotsmith.network.driver import compile_float
 from knotsmith.network.floating import Activation, FloatNetwork
 from knotsmith.network.integer import IntegerNetwork
-from knotsmith.network.options import DEFAULT_OPTIONS, NetworkOptions
+from knotsmith.network.options import NetworkOptions
 from knotsmith.network.quantizing.closeness import Calibration
 from knotsmith.network.scores import HeldOut, Scores
 from knotsmith.training.circuit import TrainedCircuit
@@ -48,8 +48,7 @@ def _circuit_design(run: Run, network: IntegerNetwork, options: NetworkOptions) 
         else None
     )
     rows = np.vstack([run.test_inputs, run.calibration]) * encoding.input_scale + encoding.input_mean
-    if options.device == DEFAULT_OPTIONS.device:
-        options = replace(options, device=record["device"])
+    options = replace(options, device=options.device or record["device"])
     names = encoding.input_names, run.target.output_names
     return NetworkDesign.of(network, *names, rows, scores=scores, classifier=classifier_of(run), options=options)
 

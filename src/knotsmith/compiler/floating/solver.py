@@ -11,6 +11,7 @@ from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.accuracy.patterns import PatternReference
 from knotsmith.accuracy.repeats import differing_samples, disagreement_near
 from knotsmith.accuracy.settled import pin_settled
+from knotsmith.compiler.clocked import for_each_goal
 from knotsmith.compiler.fixed import allowed_outputs, monotone_part
 from knotsmith.compiler.floating.planning import Planner
 from knotsmith.compiler.floating.surround import Surround
@@ -35,7 +36,7 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
     if request.monotone:
         corridor = _in_order(monotone_part(corridor, reference.numbers), reference.numbers.clipped())
     surround = Surround(reference, corridor, request.reductions)
-    found = Planner(surround, request.job, advance).candidates()
+    found = for_each_goal(lambda job: Planner(surround, job, advance).candidates(), request)
     found, outputs = choose(found, surround.corridor, request, advance)
     return found, reference.measure(outputs, ROUNDINGS[request.rounding], request.bound)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
         advance()
         if corridor.is_open:
             job = replace(request.job, input=narrowing.core_input, output=core_output)
-            found, _ = choose(candidates(corridor, job, advance), corridor, request, advance)
+            found = candidates(corridor, job, advance)
+            found, _ = choose(found, corridor, request, advance, partial(_whole, narrowing, request))
             found = _wrapped(found, narrowing, request)
             return found, check(found[0].circuit, narrowing, allowance)
     raise _too_wide(target, request, allowance)
@@ -68,11 +70,16 @@ def _require_possible(allowance: Allowance) -> None:
         fixed.monotone_part(pinned, reference)
 
 
+def _whole(narrowing: Narrowing, request: Request, core: Circuit) -> Circuit:
+    x = graph.port(request.input)
+    y = narrowing.build(x, lambda index: core.instantiate([index])[0])
+    return Circuit((x,), (y,), (request.input,), (request.output,))
+
+
 def _wrapped(found: list[Candidate], narrowing: Narrowing, request: Request) -> list[Candidate]:
     """The winner as a whole circuit. The others stay cores, priced with the same logic around them."""
-    winner, x, device = found[0], graph.port(request.input), request.priced
-    y = narrowing.build(x, lambda index: winner.circuit.instantiate([index])[0])
-    circuit = Circuit((x,), (y,), (request.input,), (request.output,))
+    winner, device = found[0], request.priced
+    circuit = _whole(narrowing, request, winner.circuit)
     cost, time = device.cost(parts_of(circuit, device)) - winner.cost, delay(circuit) - winner.delay
     starts = [region.first for region in narrowing.regions]
     cores = [region for region in narrowing.regions if isinstance(region, CoreRegion)]
