@@ -199,6 +199,14 @@ def test_a_final_softmax_is_dropped_with_a_note(last):
     assert "softmax is dropped" in imported.notes[0]
 
 
+def test_one_probability_of_a_softmax_is_not_taken_for_its_score():
+    with pytest.raises(ks.InputError, match=r"1 of the 2 results of a softmax.*sigmoid\(b - a\)"):
+        import_model(nn.Sequential(nn.Linear(3, 2), Forward(lambda x: x.softmax(1)[:, 1])), (3,))
+    layer, x = nn.Linear(3, 2).double(), torch.randn(5, 3).double()
+    way_out = import_model(nn.Sequential(layer, Forward(lambda x: (x[:, 1] - x[:, 0]).sigmoid())), (3,))
+    np.testing.assert_allclose(way_out.network(x.numpy()), layer(x).softmax(1)[:, 1:].detach())
+
+
 def test_compiled_units_are_kept_exactly():
     spline = ks.nn.Spline(2)
     spline.offset.data.normal_(0, 0.1)
@@ -226,6 +234,7 @@ def locked():
     [
         (nn.LayerNorm(2), r"model\.1 \(LayerNorm\).*Use batch norm"),
         (nn.Softmax(1), r"model\.1 \(Softmax\).*last step"),
+        (Forward(lambda x: x.to(torch.float8_e4m3fn).to(x.dtype)), "rounds to torch.float8_e4m3fn"),
         (nn.GLU(), r"model\.1 \(GLU\)"),
         (nn.BatchNorm1d(2, track_running_stats=False), "no statistics"),
         (Forward(lambda x, f: f(x[:, None])[0], nn.LSTM(2, 2, batch_first=True)), r"layers\.0 \(LSTM\).*gates"),

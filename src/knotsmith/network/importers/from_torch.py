@@ -171,7 +171,8 @@ class _Watcher(dispatch_mode()):  # type: ignore[misc]
         outputs = list(_tensors(result))
         if handle:
             try:
-                value = handle(*arguments, **{key: self.read(each) for key, each in options.items() if key != "out"})
+                keywords = {key: self.read(each) for key, each in options.items() if key != "out"}
+                value = _as_dtype(handle(*arguments, **keywords), outputs[0].dtype)
             except Unsupported as error:
                 reason = str(error)
         elif outputs and all(map(self.varies, outputs)) and not writes_in_place(func):
@@ -179,7 +180,7 @@ class _Watcher(dispatch_mode()):  # type: ignore[misc]
         elif torch.Tag.dynamic_output_shape in func.tags or not (outputs or result is None):
             raise InputError(self.recording.message(_LEAVES_TORCH))
         if value is not None:
-            self.write(outputs[0], _as_dtype(value, outputs[0].dtype))
+            self.write(outputs[0], value)
             # The others are such things as the position of a maximum.
             outputs, reason = outputs[1:], ops.PICKS_CLASS
         for output in outputs if outputs or result is not None else _tensors(args[:1] * writes_in_place(func)):
@@ -236,7 +237,9 @@ class _Watcher(dispatch_mode()):  # type: ignore[misc]
 
 
 def _as_dtype(value: Any, dtype: torch.dtype) -> Any:
-    """What storing in a tensor of that type does. Floats of every width count as exact."""
+    """What storing in a tensor of that type does. Floats of 16 bits or more count as exact."""
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        raise Unsupported(f"it rounds to {dtype}. Keep the model in float32: quantising comes later.")
     if dtype == torch.bool:
         return ops.elementwise(np.not_equal, value, 0.0)
     return value if dtype.is_floating_point else ops.elementwise(np.trunc, value)

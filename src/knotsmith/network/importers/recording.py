@@ -13,6 +13,7 @@ A signal holds a tag for each element, so whatever only moves elements about is 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +44,7 @@ _TWO_VALUES = (
     "Use a sum or a concatenation there, or compile only the model's activations with knotsmith.compile."
 )
 _INNER_SOFTMAX = "a softmax can only be the model's last step. End the model there, or use an elementwise activation."
+_SOFTMAX_DROPPED = "The final softmax is dropped: the outputs are its inputs, and the largest is the same class."
 
 
 class Unsupported(Exception):
@@ -100,7 +102,6 @@ class Recording:
 
     def __init__(self) -> None:
         self.node = "the model"  # what is being run, for messages
-        self.notes: list[str] = []
         self._expressions = Expressions()
         self._layers: list[Layer] = []
         self._input_count = self._value_count = self._weight_count = 0
@@ -290,22 +291,34 @@ class Recording:
         """The network from the inputs to the first row of each output."""
         tensors = [self.tags(output).ravel() for output in outputs]
         tags = np.concatenate([np.empty(0, np.int64), *(tensor[: -(-len(tensor) // batch)] for tensor in tensors)])
-        dropped = np.flatnonzero(tags < 0)
-        choices = set()  # the groups of classes, of which a model with several heads has several
-        for place in dropped.tolist():
-            refusal, index = divmod(~int(tags[place]), 1 << 32)
-            if not index:
-                raise InputError(self._refusals[refusal])
-            inputs = self._softmax_inputs[refusal]
-            tags[place] = inputs.flat[index - 1]
-            choices.add((refusal, (index - 1) // inputs.shape[-1]))
+        dropped = tags < 0
+        tags[dropped], choices = self._before_softmax(tags[dropped])
         if not len(tags) or any(len(tensor) % batch for tensor in tensors):
             raise InputError("The model gives no numbers for each row. Return a tensor whose first axis is the batch.")
-        if len(dropped):
-            self.notes.append(
-                "The final softmax is dropped: the outputs are its inputs, and the largest is the same class."
-            )
         values = self._values(tags)
         network = fold(self._input_count, self._layers, values)
-        classifier = len(dropped) == len(tags) > 1 and len(choices) == 1
-        return Imported(network, tuple(dict.fromkeys(self.notes)), classifier=classifier)
+        is_classifier = bool(dropped.all()) and len(tags) > 1 and choices == 1
+        return Imported(network, (_SOFTMAX_DROPPED,) if choices else (), classifier=is_classifier)
+
+    def _before_softmax(self, tags: Ints) -> tuple[list[int], int]:
+        """What went into the softmax that gave each of these outputs, and how many groups of classes they make up.
+
+        A model with several heads has several groups. An output that was refused for any other reason raises that.
+        """
+        inputs, members = [], defaultdict(set)
+        for tag in tags.tolist():
+            refusal, number = divmod(~tag, 1 << 32)
+            if not number:
+                raise InputError(self._refusals[refusal])
+            groups = self._softmax_inputs[refusal]
+            inputs.append(int(groups.flat[number - 1]))
+            members[refusal, (number - 1) // groups.shape[-1]].add(number)
+        # One class's score says nothing of its probability without the scores of the others.
+        for (refusal, _), given in members.items():
+            if len(given) < (classes := self._softmax_inputs[refusal].shape[-1]):
+                raise InputError(
+                    f"Cannot compile the model: it gives {len(given)} of the {classes} results of a softmax, and the "
+                    "circuit leaves the softmax out. Return them all. For one of two classes, sigmoid(b - a) of the "
+                    "two scores is the same."
+                )
+        return inputs, len(members)
