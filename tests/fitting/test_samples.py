@@ -136,6 +136,7 @@ def test_least_squares_recovers_a_noisy_polyline():
         (([1, 0, 1, 1, 1], [10, 0, 10, 10, 90]), {"atol": 1}, "rows 0, 2, 3, 4, counting from 0"),
         (([0, 1], [1, 2]), {"atol": 1, "interpolation": "spline"}, "linear, monotone-cubic"),
         ("tanh", {"atol": 1, "interpolation": "linear"}, "is for samples"),
+        (([0, 1], np.array([1, 2j])), {"atol": 1}, "complex"),
         (([1], [1]), {"atol": 1}, "at least two"),
         (([0, 1], [1, 2, 3]), {"atol": 1}, "one length"),
     ],

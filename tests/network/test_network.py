@@ -152,6 +152,12 @@ def test_bad_arguments_are_refused(model, design, rows):
             call(values)
 
 
+def test_a_classifiers_scores_are_not_compared_with_its_probabilities():
+    model, x = nn.Sequential(nn.Linear(3, 2), nn.Softmax(1)), torch.randn(20, 3)
+    with pytest.raises(ks.InputError, match="gives a class or its scores"):
+        ks.compile_network(model, x, test=(x, model(x)), metric="nrmse")
+
+
 def test_a_saved_design_gives_the_same_sources_and_keeps_names_as_text(design, tmp_path):
     design.write(tmp_path)
     assert ks.NetworkDesign.load(tmp_path).sources() == design.sources()

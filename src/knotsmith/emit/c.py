@@ -30,7 +30,7 @@ def c_files(circuit: Circuit, name: str, header: Sequence[str] = (), *, in_cells
     for table, array in rams.items():
         declared = f"{storage_type(0, table.high)} {array}[{table.args[0].high + 1}]"
         declarations.append(f"// The RAM, to which you may write new words.\nextern {declared};")
-        code += [f"{declared} = {{", *list(c_array(array, _reachable(table)))[1:], ""]
+        code += [*_definition(declared, _reachable(table)), ""]
     code += c_function(circuit, f"{name}_core", rams)
     if is_scalar(circuit) and not any(form.floating for form in (*circuit.input_formats, *circuit.output_formats)):
         form, macro = circuit.input_formats[0], f"{name.upper()}_X"
@@ -101,8 +101,12 @@ def working_bits(low: int, high: int) -> int:
 
 def c_array(name: str, values: Ints, *, in_flash: bool = False) -> Iterator[str]:
     """A constant array of one or two dimensions, in the narrowest type. See `flash_entry` for `in_flash`."""
-    kind = storage_type(int(values.min()), int(values.max()))
-    yield f"static const {kind} {name}{''.join(f'[{size}]' for size in values.shape)}{' IN_FLASH' * in_flash} = {{"
+    sizes = "".join(f"[{size}]" for size in values.shape)
+    return _definition(f"static const {_entry_type(values)} {name}{sizes}{' IN_FLASH' * in_flash}", values)
+
+
+def _definition(declared: str, values: Ints) -> Iterator[str]:
+    yield f"{declared} = {{"
     for row in np.atleast_2d(values):
         text = ", ".join(map(str, row.tolist()))
         yield from indented(textwrap.wrap(f"{{{text}}}," if values.ndim > 1 else text, 110))
@@ -111,13 +115,21 @@ def c_array(name: str, values: Ints, *, in_flash: bool = False) -> Iterator[str]
 
 def flash_entry(name: str, values: Ints, index: str) -> str:
     """Reads an array that is `in_flash`. `c_unit` defines the macros IN_FLASH and READ(type, item)."""
-    return f"READ({storage_type(int(values.min()), int(values.max()))}, {name}[{index}])"
+    return f"READ({_entry_type(values)}, {name}[{index}])"
 
 
 def table_bytes(circuit: Circuit) -> int:
     """The size of the constant arrays in the C."""
-    tables = [_reachable(node) for node in printed_nodes(circuit) if node.op is Op.TABLE]
-    return sum(len(words) * _bits(storage_type(int(words.min()), int(words.max()))) // 8 for words in tables)
+    return sum(array_bytes(_reachable(node)) for node in printed_nodes(circuit) if node.op is Op.TABLE)
+
+
+def array_bytes(values: Ints) -> int:
+    """The size of what `c_array` declares."""
+    return values.size * _bits(_entry_type(values)) // 8
+
+
+def _entry_type(values: Ints) -> str:
+    return storage_type(int(values.min()), int(values.max()))
 
 
 def _reachable(table: Node) -> Ints:
@@ -128,7 +140,7 @@ def _bits(kind: str) -> int:
     return int(kind.strip("uint_"))
 
 
-def saturated(text: str, low: int, high: int, kind: str) -> str:
+def _clamped(text: str, low: int, high: int, kind: str) -> str:
     """`text`, of type `kind`, held to the range. Compilers warn of a test that the type makes needless."""
     bits = _bits(kind)
     least = 0 if kind[0] == "u" else -(1 << (bits - 1))
@@ -145,7 +157,7 @@ def c_function(circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = 
         is_select = body.net.sources[node][0] == "select"
         code = "select" if is_select else "x" if scalar else f"x[{index}]"
         if body.net.uses[node]:
-            body.define(node, saturated(code, node.low, node.high, select_type if is_select else x_type))
+            body.define(node, _clamped(code, node.low, node.high, select_type if is_select else x_type))
         else:
             body.lines.append(f"(void){code};")
     for node in printed_nodes(circuit)[len(circuit.inputs) :]:
@@ -157,21 +169,21 @@ def c_function(circuit: Circuit, name: str, arrays: Mapping[Node, str] | None = 
     yield from (f"static inline {head} {{", *indented([*body.tables, *body.lines]), "}")
 
 
-class _Term(NamedTuple):
+class _Expression(NamedTuple):
     """An expression that binds tightly, and the fewest bits that its signed type can have."""
 
     text: str
     bits: int
 
-    def at_least(self, bits: int) -> "_Term":
-        return self if self.bits >= bits else _Term(f"(int{bits}_t){self.text}", bits)
+    def at_least(self, bits: int) -> "_Expression":
+        return self if self.bits >= bits else _Expression(f"(int{bits}_t){self.text}", bits)
 
 
 class _Body:
     def __init__(self, circuit: Circuit, name: str, arrays: Mapping[Node, str]) -> None:
         self.net, self.arrays, self.searches = Netlist(circuit, name), arrays, searches(circuit)
         self.names = {node: self.net.fresh("code") if text == "x" else text for node, text in self.net.names.items()}
-        self.terms: dict[Node, _Term] = {}
+        self.terms: dict[Node, _Expression] = {}
         self.tables: list[str] = []
         self.table_names: dict[Node, str] = {}
         self.lines: list[str] = []
@@ -180,7 +192,7 @@ class _Body:
         name, own = self.names.get(node) or self.net.fresh("part"), working_bits(node.low, node.high)
         note = f"  {comment('//', node.note)}" if node.note else ""
         self.lines.append(f"const int{own}_t {name} = {f'(int{own}_t)({text})' if bits > own else text};{note}")
-        self.terms[node] = _Term(name, own)
+        self.terms[node] = _Expression(name, own)
 
     def read(self, table: Node, index: str) -> str:
         """One word of a table, which is declared when it is first read."""
@@ -191,25 +203,22 @@ class _Body:
 
     def loop(self, node: Node, search: BinarySearch) -> None:
         kind = "int" if node.high < 1 << 14 else "int32_t"
-        index, step, key = (
-            self.names.get(node) or self.net.fresh("index"),
-            self.net.fresh("step"),
-            self.terms[search.key],
-        )
+        index = self.names.get(node) or self.net.fresh("index")
+        step, key = self.net.fresh("step"), self.terms[search.key]
         start = f"(int{max(key.bits, 32)}_t){self.read(search.starts, f'{index} + {step}')}"
         self.lines += [
             f"{kind} {index} = 0;  // A binary search for the last start that is at most the key.",
             f"for ({kind} {step} = {1 << (node.width - 1)}; {step}; {step} >>= 1)",
             f"  if ({index} + {step} <= {node.high} && {start} <= {key.text}) {index} += {step};",
         ]
-        self.terms[node] = _Term(index, 16)
+        self.terms[node] = _Expression(index, 16)
 
     def add(self, node: Node) -> None:
         if node in self.searches:
             self.loop(node, self.searches[node])
             return
         if node.op is Op.CONSTANT and not node.name:
-            self.terms[node] = _Term(str(node.low), 16)
+            self.terms[node] = _Expression(str(node.low), 16)
             return
         terms = [self.terms[arg] for arg in node.args]
         bits = max([working_bits(node.low, node.high), *(term.bits for term in terms)])
@@ -217,9 +226,9 @@ class _Body:
         if node in self.names or self.net.uses[node] > 1 or len(text) > 60:
             self.define(node, text, bits)
         else:
-            self.terms[node] = _Term(f"({text})", bits)
+            self.terms[node] = _Expression(f"({text})", bits)
 
-    def expression(self, node: Node, terms: list[_Term], bits: int) -> tuple[str, int]:
+    def expression(self, node: Node, terms: list[_Expression], bits: int) -> tuple[str, int]:
         """The node's value, computed in `bits` bits unless it needs more, and the bits it was computed in."""
         if node.op is Op.CONSTANT:
             return str(node.low), 0
@@ -257,7 +266,7 @@ class _Body:
         return f"PICK({condition}, {a}, {b})"
 
 
-def _slice(node: Node, a: _Term, bits: int) -> tuple[str, int]:
+def _slice(node: Node, a: _Expression, bits: int) -> tuple[str, int]:
     mask, half = (1 << min(node.size, 63)) - 1, 1 << (min(node.size, 63) - 1)
     bits = max(bits, working_bits(0, mask))
     text = a.at_least(bits).text

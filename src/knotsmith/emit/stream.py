@@ -104,9 +104,9 @@ class Stream:
 
     @property
     def ports(self) -> list[Port]:
-        curves = f"the curve, 0 to {self.circuit.channels - 1}" + f", {self.circuit.select_bits} bits a lane" * (
-            self.lanes > 1
-        )
+        curves = f"the curve, 0 to {self.circuit.channels - 1}"
+        curves += f", {self.circuit.select_bits} bits a lane" * (self.lanes > 1)
+        delay = f"{self.latency} clock{'s' * (self.latency > 1)} after the input, unless stalled"
         restarts = "; the next word starts at curve 0" * self.counts_channels + "; ends a row" * (self.inputs.words > 1)
         return [
             Port("aclk", True, "rising edge"),
@@ -117,11 +117,7 @@ class Stream:
             Port("s_axis_tready", False, "depends only on registers"),
             Port("s_axis_tlast", True, f"ends a packet{restarts}"),
             Port("m_axis_tdata", False, str(self.outputs), self.outputs.width),
-            Port(
-                "m_axis_tvalid",
-                False,
-                f"{self.latency} clock{'s' * (self.latency > 1)} after the input, unless stalled",
-            ),
+            Port("m_axis_tvalid", False, delay),
             Port("m_axis_tready", True, "the word is taken"),
             Port("m_axis_tlast", False, "ends the packet's results"),
             *write_ports(self.circuit),

@@ -69,18 +69,22 @@ def vectors(top: Top, codes: Ints) -> Vectors:
 
 def _plain(circuit: Circuit, codes: Ints) -> str:
     """A line for each of (lines, lanes, inputs): the packed x, a space, and the packed y that the evaluator gives."""
-    lanes, count = codes.shape[1], len(circuit.data_formats)
-    x = np.hstack([codes[..., :count].reshape(len(codes), -1), codes[..., count:].reshape(len(codes), -1)])
-    x_widths = [form.bits for form in circuit.data_formats] * lanes + [circuit.select_bits] * lanes * bool(
-        circuit.channels
-    )
-    y = evaluate(circuit, codes.reshape(-1, codes.shape[2])).reshape(len(codes), -1)
-    return _text(_hex(x, x_widths), _hex(y, [form.bits for form in circuit.output_formats] * lanes))
+    lanes, (x, select, y) = codes.shape[1], _buses(circuit, codes)
+    x_widths = [form.bits for form in circuit.data_formats] * lanes + [circuit.select_bits] * select.shape[1]
+    y_widths = [form.bits for form in circuit.output_formats] * lanes
+    return _text(_hex(np.hstack([x, select]), x_widths), _hex(y, y_widths))
+
+
+def _buses(circuit: Circuit, codes: Ints) -> tuple[Ints, Ints, Ints]:
+    """For (groups, copies, inputs): a row for each group of the codes on x, on a bank's select, and on y."""
+    groups, count = len(codes), len(circuit.data_formats)
+    y = evaluate(circuit, codes.reshape(-1, codes.shape[2]))
+    return codes[..., :count].reshape(groups, -1), codes[..., count:].reshape(groups, -1), y.reshape(groups, -1)
 
 
 def _streamed(stream: Stream, codes: Ints) -> tuple[np.ndarray, np.ndarray]:
     """The digits of the words that go in, and of those that come out."""
-    circuit, count = stream.circuit, len(stream.circuit.data_formats)
+    circuit = stream.circuit
     codes, packet = _in_turn(codes, circuit.channels, stream.lanes) if stream.counts_channels else (codes, _PACKET)
     grouped = _in_groups(codes, stream.copies)  # (groups, copies, inputs)
     last = np.arange(len(grouped)) % packet == packet - 1
@@ -93,8 +97,7 @@ def _streamed(stream: Stream, codes: Ints) -> tuple[np.ndarray, np.ndarray]:
         columns = np.c_[padded.reshape(-1, side.per_word), user.repeat(side.words, axis=0), ends]
         return _hex(columns, [side.slot] * side.per_word + [circuit.select_bits] * user.shape[1] + [1])
 
-    x, select = grouped[..., :count].reshape(len(grouped), -1), grouped[..., count:].reshape(len(grouped), -1)
-    y = evaluate(circuit, grouped.reshape(-1, codes.shape[1])).reshape(len(grouped), -1)
+    x, select, y = _buses(circuit, grouped)
     return words(stream.inputs, x, select if stream.user_bits else select[:, :0]), words(stream.outputs, y, y[:, :0])
 
 

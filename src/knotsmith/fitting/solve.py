@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knotsmith.core.arrays import Floats
-from knotsmith.core.bound import ErrorBound
+from knotsmith.core.bound import GRACE, ErrorBound
 from knotsmith.core.errors import InfeasibleError, InputError, require_choice, require_integer
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.progress import progress
@@ -56,7 +56,7 @@ def fit_target(
             curve, accuracy = _fit_samples(problem, target, bound, segments, objective)
         else:
             curve, accuracy = _fit_function(problem, bound, segments, objective, _read_inputs(inputs, low, high))
-    if segments and bound and (accuracy.tolerance_used or 0) > 1 + 1e-9:
+    if segments and bound and (accuracy.tolerance_used or 0) > 1 + GRACE:
         raise InfeasibleError(
             f"With segments={segments} the error is {accuracy.tolerance_used:.3g} times what {bound} allows. "
             "Leave segments out to get the fewest that meet it."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith.core.arrays import Floats, Ints
+from knotsmith.core.arrays import Floats, Ints, as_array
 from knotsmith.core.errors import InfeasibleError, InputError, require_choice
 from knotsmith.core.piecewise import PiecewisePolynomial
 from knotsmith.core.target import Target
@@ -213,6 +213,8 @@ def _bounded(x: Floats, coefficients: Floats) -> PiecewisePolynomial:
 def as_floats(values: Any, what: str) -> Floats:
     """An array from a list, a column or a tensor."""
     try:
-        return np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values, dtype=np.float64)
+        if np.iscomplexobj(array := as_array(values)):
+            raise TypeError("they are complex")
+        return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{what} are not numbers ({error}). Give arrays of numbers.") from error
+        raise InputError(f"{what} are not real numbers ({error}). Give arrays of numbers.") from error

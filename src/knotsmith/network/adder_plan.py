@@ -27,15 +27,15 @@ def plan_adders(tops: Ints, places: Ints) -> list[tuple[int, int, int]]:
         if top == 1 << place:
             first[place], following[number] = number, first[place]
     spent = np.zeros(2 * len(tops), np.bool_)
-    adders = [(0, 0, 0)][:0]
+    adders = [(0, 0, 0)][:0]  # empty, in a form from which numba can tell the type
     left = len(tops)
     while left > 1:
         pair = queue[:0]
         while len(pair) < 2:
-            entry = heapq.heappop(queue)
-            if not spent[entry[2]]:
-                pair.append(entry)
-                spent[entry[2]] = True
+            top, place, number = heapq.heappop(queue)
+            if not spent[number]:  # as a carry in
+                pair.append((top, place, number))
+                spent[number] = True
         (top_a, place_a, a), (top_b, place_b, b) = pair[0], pair[1]
         place, top, carry = max(place_a, place_b), top_a + top_b, NO_CARRY
         while first[place] != NO_CARRY and spent[first[place]]:
@@ -59,10 +59,10 @@ def plan_with_bias(widths: Sequence[int], places: Sequence[int], bias: int) -> t
     for number, (a, b, carry) in enumerate(adders):
         place = max(lowest[a], lowest[b])
         if carry == NO_CARRY and min(tops[a], tops[b]) >> place:
-            idle.append((place, number))
+            idle.append((place, number, a, b))
         tops.append(tops[a] + tops[b] + (carry != NO_CARRY) * (1 << place))
         lowest.append(min(lowest[a], lowest[b]))
-    for place, number in sorted(idle, reverse=True):
+    for place, number, a, b in sorted(idle, reverse=True):
         if bias >> place > 0:
-            adders[number], bias = (*adders[number][:2], CARRY_ONE), bias - (1 << place)
+            adders[number], bias = (a, b, CARRY_ONE), bias - (1 << place)
     return adders, bias

@@ -44,3 +44,9 @@ class Classifier:
         return replace(
             network, neurons=(*network.neurons, last), outputs=(len(network.ranges),), output_formats=(result,)
         )
+
+
+def classifier_for_argmax(classifier: Classifier | None) -> Classifier:
+    if classifier is None:
+        raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
+    return classifier

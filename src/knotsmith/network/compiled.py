@@ -5,20 +5,35 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knotsmith.core.arrays import Bools, Floats, Ints
+from knotsmith.core.arrays import Bools, Floats, Ints, as_array
 from knotsmith.core.errors import InputError, SaturationWarning
 from knotsmith.core.format import Format
+from knotsmith.emit.ports import offsets
 from knotsmith.hardware.clocking import Clocking
 from knotsmith.network import codes as coding
 from knotsmith.network.classes import Classifier
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.rows import as_numbers, by_name
 from knotsmith.network.scores import Scores
+
+
+class PortElement(NamedTuple):
+    """One input on the port x, or one output on the port y."""
+
+    port: str
+    name: str
+    form: Format
+    low_bit: int
+
+    @property
+    def place(self) -> str:
+        """Such as `x[7:4]`."""
+        return f"{self.port}[{self.low_bit + self.form.bits - 1}:{self.low_bit}]"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +67,21 @@ class CompiledNetwork:
     def widths(self) -> list[int]:
         return self.network.widths
 
+    @property
+    def is_trained_to_saturate(self) -> bool:
+        """Whether it was trained as a circuit. Saturating is then part of the model, and no sign of an error."""
+        return self.bits is None
+
+    @property
+    def port_elements(self) -> list[PortElement]:
+        """The inputs, then the outputs."""
+        sides = {"x": (self.input_names, self.input_formats), "y": (self.output_names, self.output_formats)}
+        return [
+            PortElement(port, name, form, low_bit)
+            for port, (names, formats) in sides.items()
+            for name, form, low_bit in zip(names, formats, offsets(formats), strict=False)
+        ]
+
     def encode(self, values: ArrayLike) -> Ints:
         """Input codes for real inputs. One outside its format saturates, with a `SaturationWarning`."""
         real = self._real(values)
@@ -60,7 +90,7 @@ class CompiledNetwork:
 
     def evaluate(self, codes: ArrayLike) -> Ints:
         """Output codes for input codes, (..., inputs): bit for bit what the HDL and the C give."""
-        given = self._flat("codes", np.asarray(codes.cpu() if hasattr(codes, "cpu") else codes))
+        given = self._flat("codes", as_array(codes))
         low, high = np.array(self.network.ranges[: len(self.input_formats)]).T
         if given.dtype.kind not in "iub" or (given < low).any() or (given > high).any():
             raise InputError("Input codes must be integers within their formats. Get them from encode(values).")
@@ -92,8 +122,7 @@ class CompiledNetwork:
 
     def _warn(self, inputs: Bools, neurons: Bools) -> None:
         rows = inputs.any(axis=-1) | neurons
-        # A network with no `bits` was trained as a circuit, so saturating is part of its model.
-        if rows.any() and self.bits is not None:
+        if rows.any() and not self.is_trained_to_saturate:
             columns = np.flatnonzero(inputs.reshape(-1, inputs.shape[-1]).any(axis=0))
             places = [f"the input {self.input_names[column]!r}" for column in columns[:5]]
             places += ["other inputs"] * (len(columns) > 5) + ["some neurons"] * bool(neurons.any())

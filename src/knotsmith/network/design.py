@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -13,16 +13,15 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.compiler.cost import DEVICES, parts_of
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.clock import MAX_STAGES
-from knotsmith.core.errors import InputError, require_choice, require_integer
+from knotsmith.core.errors import require_choice, require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.core.names import check_identifier
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
 from knotsmith.core.stored import reading, to_json
-from knotsmith.emit.ports import offsets
 from knotsmith.emit.vectors import sample_codes
 from knotsmith.hardware import Hardware, HardwareDesign, design_file
 from knotsmith.hardware.clocking import Clocker, Clocking, chip_for, clock_fields
-from knotsmith.network.classes import Classifier
+from knotsmith.network.classes import Classifier, classifier_for_argmax
 from knotsmith.network.codes import encode
 from knotsmith.network.compiled import CompiledNetwork
 from knotsmith.network.firmware.flash import flash_bytes
@@ -37,14 +36,21 @@ from knotsmith.tools import Synthesis, Verification
 FORMAT_VERSION = 2
 KEPT_ROWS = 256  # real inputs for the test benches; as many extreme and random ones join them
 
-# For each device: its key in `estimates`, what that counts, and the family that `synthesize` counts for by default.
-_AREAS = {
-    "lut4": ("lut4", "iCE40 LUT4s", "ice40"),
-    "lut6": ("lut6", "Xilinx LUTs", "xilinx"),
-    "asic": ("gates", "gates", "gates"),
-    "blocks": ("lut4", "iCE40 LUT4s", "ice40"),
-    "cpu": ("bytes", "bytes of flash on a Cortex-M0", "ice40"),
+
+class _AreaUnit(NamedTuple):
+    key: str  # in `estimates`, and of the same figure in a `Synthesis`
+    label: str
+    family: str  # what `synthesize` counts for by default
+
+
+_AREA_UNITS = {
+    "lut4": _AreaUnit("lut4", "iCE40 LUT4s", "ice40"),
+    "lut6": _AreaUnit("lut6", "Xilinx LUTs", "xilinx"),
+    "asic": _AreaUnit("gates", "gates", "gates"),
+    "blocks": _AreaUnit("lut4", "iCE40 LUT4s", "ice40"),
+    "cpu": _AreaUnit("bytes", "bytes of flash on a Cortex-M0", "ice40"),
 }
+_LOGIC_CELLS = _AreaUnit("logic_cells", "iCE40 logic cells", "ice40")  # of a budget on an iCE40
 _MAX_LISTED_WIDTHS = 6
 
 
@@ -72,6 +78,7 @@ class _SavedDesign(msgspec.Struct):
     input_shape: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     clocking: Clocking | None = None
+    counted_area: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -79,10 +86,12 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
     """What `compile_network` gives."""
 
     ports: PortOptions = PLAIN_PORTS
+    # For a network that was trained for area: its size by the count that held it to its budget, in the budget's unit.
+    counted_area: int | None = None
 
     def __post_init__(self) -> None:
         check_identifier(self.name)
-        require_choice("device", self.device, _AREAS)
+        require_choice("device", self.device, _AREA_UNITS)
         require_integer("stages", self.stages, 0, MAX_STAGES)
         outputs, classifier = len(self.output_formats), self.classifier
         if (len(self.input_names), len(self.output_names)) != (len(self.input_formats), outputs):
@@ -109,8 +118,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         `options.bits` and `options.max_loss` are for quantising, and play no part here.
         """
         if options.argmax:
-            if classifier is None:
-                raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
+            classifier = classifier_for_argmax(classifier)
             network, output_names = classifier.decided(network), ["class"]
             classifier = replace(classifier, is_decided=True)
         design = cls(
@@ -136,11 +144,16 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
     def circuit(self) -> Circuit:
         return self.network.named_circuit(self.input_names, self.output_names)
 
+    @property
+    def _area_unit(self) -> _AreaUnit:
+        return _LOGIC_CELLS if self.device == "lut4" and self.counted_area is not None else _AREA_UNITS[self.device]
+
     @cached_property
     def _areas(self) -> dict[str, int]:
-        areas = {"lut4": _cost(self.circuit, "lut4")}
-        key = _AREAS[self.device][0]
-        if key not in areas:
+        areas, key = {"lut4": _cost(self.circuit, "lut4")}, self._area_unit.key
+        if self.counted_area is not None:
+            areas[key] = self.counted_area
+        elif key not in areas:
             areas[key] = flash_bytes(self.network) if self.device == "cpu" else _cost(self.circuit, self.device)
         return areas
 
@@ -151,7 +164,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         return {**self._areas, "delay_ns": round(period, 1), "clock_mhz": round(1000 / period, 1)}
 
     def summary(self) -> str:
-        key, unit, _ = _AREAS[self.device]
+        key, unit, _ = self._area_unit
         shape = f"{'-'.join(map(str, self.widths))} network"
         if len(self.widths) > _MAX_LISTED_WIDTHS:
             shape = f"network of {len(self.network.neurons):,} neurons, {len(self.widths) - 1:,} deep"
@@ -174,10 +187,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
     def hardware(self) -> Hardware:
         header = [self.summary(), str(self.scores), *self.notes]
         layout = [*header, "A code stands for scale * (code - zero point)."]
-        for port, entries in self._ports().items():
-            for entry in entries:
-                start, form = entry["low_bit"], entry["format"]
-                layout.append(f"{port}[{start + entry['bits'] - 1}:{start}] {form}: {entry['name']}")
+        layout += [f"{element.place} {element.form}: {element.name}" for element in self.port_elements]
         if self.classifier and self.classifier.is_decided:
             layout += [f"Class {number}: {label}" for number, label in enumerate(self.classifier.labels)]
         layout.append("An adder's spare low bit keeps synthesis from merging it with the next, and brings in a carry.")
@@ -189,24 +199,20 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
             clocking=self.clocking,
             ports=self.ports,
             device=self.device,
-            families=[_AREAS[self.device][2]],  # only one, since each takes minutes
+            families=[self._area_unit.family],  # only one, since each takes minutes
             test_codes=self.test_codes(),
             c_files=partial(c_files, self, header),
         )
 
-    def _ports(self) -> dict[str, list[dict[str, Any]]]:
-        sides = {"x": (self.input_names, self.input_formats), "y": (self.output_names, self.output_formats)}
-        return {
-            port: [
-                {"name": name, "format": str(form), **asdict(form), "low_bit": start}
-                for name, form, start in zip(names, formats, offsets(formats), strict=False)
-            ]
-            for port, (names, formats) in sides.items()
-        }
+    def _port_fields(self, port: str) -> list[dict[str, Any]]:
+        return [
+            {"name": element.name, "format": str(element.form), **asdict(element.form), "low_bit": element.low_bit}
+            for element in self.port_elements
+            if element.port == port
+        ]
 
     def fields(self) -> dict[str, Any]:
         """What design.json holds, less the weights and the examples."""
-        ports = self._ports()
         return {
             "name": self.name,
             "bits": self.bits,
@@ -215,13 +221,14 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
             "device": self.device,
             **asdict(self.ports),
             "widths": self.widths,
-            "inputs": ports["x"],
-            "outputs": ports["y"],
+            "inputs": self._port_fields("x"),
+            "outputs": self._port_fields("y"),
             "input_shape": self.input_shape,
             "classifier": self.classifier and asdict(self.classifier),
             "scores": asdict(self.scores),
             "trials": [{"bits": bits, **asdict(scores)} for bits, scores in self.trials.items()],
             "estimates": self.estimates,
+            "counted_area": self.counted_area,
             "notes": self.notes,
         }
 
@@ -234,7 +241,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         return to_json("network", FORMAT_VERSION, body)
 
     def page(self, command: str, verification: Verification | None, synthesis: Synthesis | None) -> str:
-        key, unit, _ = _AREAS[self.device]
+        key, unit, _ = self._area_unit
         area = {key: (unit, self.estimates[key]), "clock_mhz": ("MHz on an iCE40 HX", self.estimates["clock_mhz"])}
         return network_page(self, self.summary(), area, command, verification, synthesis)
 
@@ -265,6 +272,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
                 input_shape=saved.input_shape,
                 trials={msgspec.convert(trial["bits"], int): msgspec.convert(trial, Scores) for trial in saved.trials},
                 notes=saved.notes,
+                counted_area=saved.counted_area,
                 ports=msgspec.convert(fields, PortOptions),
             )
             design.evaluate(design.examples)

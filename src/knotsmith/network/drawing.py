@@ -64,7 +64,7 @@ def _columns(network: IntegerNetwork, edges: Sequence[tuple[int, int]]) -> list[
     hidden: dict[int, list[int]] = {}
     for number in sorted(read.difference(range(first), network.outputs)):
         hidden.setdefault(network.depths[number], []).append(number)
-    return [sorted(read.intersection(range(first))), *(hidden[depth] for depth in sorted(hidden)), [*network.outputs]]
+    return [network.read_inputs, *(hidden[depth] for depth in sorted(hidden)), [*network.outputs]]
 
 
 def _places(columns: list[list[int]], edges: Sequence[tuple[int, int]]) -> dict[int, Floats]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from knotsmith.core.arrays import Floats, as_array
 from knotsmith.core.errors import InputError, require_choice
-from knotsmith.network.classes import Classifier
+from knotsmith.network.classes import Classifier, classifier_for_argmax
 from knotsmith.network.design import NetworkDesign
 from knotsmith.network.floating import FloatNetwork, Sums
 from knotsmith.network.importers import Imported, import_model
@@ -64,10 +65,10 @@ def compile_network(
     options = NetworkOptions(
         bits=bits, max_loss=max_loss, argmax=argmax, device=device, clock=clock, stages=stages, name=name, **ports
     )
+    model = getattr(model, "best_estimator_", model)  # of a search, such as scikit-learn's GridSearchCV
     if hasattr(model, "trained_design") and (design := model.trained_design(options, test)):
-        return (
-            design if input_names is None else replace(design, input_names=_names(input_names, len(design.input_names)))
-        )
+        names = design.input_names if input_names is None else _names(input_names, len(design.input_names))
+        return replace(design, input_names=names)
     if calibration is None:
         raise InputError("The model needs typical inputs, to set the range of each value. Give calibration=rows.")
     labels = labels_of(calibration)
@@ -92,10 +93,13 @@ def compile_imported(
     given = as_finite(_CALIBRATION, by_name(_CALIBRATION, calibration, columns))
     rows = as_rows(_CALIBRATION, given, width, MIN_CALIBRATION_ROWS)
     network = replace(network, input_names=_names(columns if input_names is None else input_names, width))
-    classifier, held_out = classifier_of(network), None
+    classifier, held_out = _as_classifier(network), None
     if metric is not None:
         require_choice("metric", metric, ("nrmse", "accuracy"))
-    is_classifier = metric == "accuracy" or options.argmax or (imported.classifier and metric is None)
+    if metric == "nrmse" and (options.argmax or imported.classifier):
+        # Without its softmax the network gives scores, which the user's probabilities would be compared with.
+        raise InputError("metric='nrmse' is for numbers, and this network gives a class or its scores. Leave it out.")
+    is_classifier = metric == "accuracy" or options.argmax or imported.classifier
     if test is not None:
         held_out = _held_out(network, columns, test, classifier, "accuracy" if is_classifier else metric)
         is_classifier = held_out.classifier is not None
@@ -122,8 +126,8 @@ def compile_float(
     """For a network and rows that are already in arrays."""
     if options.max_loss is not None and test is None:
         raise InputError("max_loss is measured on held-out rows, and there are none. Give test=(inputs, targets).")
-    if options.argmax and classifier is None:
-        raise InputError("argmax picks a class, and this network predicts a number. Leave argmax out.")
+    if options.argmax:
+        classifier_for_argmax(classifier)  # refuses before the long work, and not after it
     closeness = Closeness(model, calibration.rows, test, classifier)
     network, trials, notes = quantized(closeness, calibration, options.bits, options.max_loss, options.chosen_device)
     design = NetworkDesign.of(
@@ -139,7 +143,7 @@ def compile_float(
     return replace(design, bits=bits, trials=trials, notes=tuple(notes))
 
 
-def classifier_of(model: FloatNetwork) -> Classifier:
+def _as_classifier(model: FloatNetwork) -> Classifier:
     """How the outputs would be read, if they are a classifier's."""
     names, last = model.output_names, model.layers[-1] if model.layers else None
     if len(names) > 1:
@@ -172,9 +176,9 @@ def _held_out(
     return HeldOut(inputs, targets.reshape(shape), classifier if metric == "accuracy" else None)
 
 
-def _class_numbers(targets: Any, classifier: Classifier) -> Any:
+def _class_numbers(targets: Any, classifier: Classifier) -> Floats:
     """From labels if they all are, and else from class numbers; -1 for anything else."""
-    given = np.asarray(targets.detach().cpu().double() if hasattr(targets, "detach") else targets)
+    given = as_array(targets)
     texts, places = np.unique(given.astype(str), return_inverse=True)
     for labels in (classifier.labels, tuple(map(str, range(len(classifier.labels)))), ("False", "True")):
         known = {label.removesuffix(".0"): number for number, label in enumerate(labels)}

@@ -65,7 +65,7 @@ class Sums:
         if not self.curves:
             return sums
         results = np.empty(sums.shape, order="F")
-        for curve, neurons in self._sharing:
+        for curve, neurons in self._by_curve:
             results[:, neurons] = curve(sums[:, neurons])
         return results
 
@@ -73,11 +73,8 @@ class Sums:
         return self.activate(self.sums(values))
 
     @cached_property
-    def _sharing(self) -> list[tuple[Activation, list[int]]]:
-        found: dict[int, tuple[Activation, list[int]]] = {}
-        for neuron, curve in enumerate(self.curves):
-            found.setdefault(id(curve), (curve, []))[1].append(neuron)
-        return list(found.values())
+    def _by_curve(self) -> list[tuple[Activation, Ints]]:
+        return by_curve(self.curves, range(len(self.curves)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +168,17 @@ class FloatNetwork:
         """(rows, outputs). Rows go in blocks, so that memory does not grow with rows times values."""
         blocks = np.array_split(x, 1 + len(x) * self.starts[-1] // 2**22)
         return np.concatenate([self.values(block)[:, self.outputs] for block in blocks])
+
+
+def by_curve(curves: Sequence[Activation | None], numbers: Iterable[int]) -> list[tuple[Activation, Ints]]:
+    """Each different curve at these places in `curves`, with the places that hold it."""
+    distinct: dict[int, Activation] = {}
+    members: dict[int, list[int]] = {}
+    for number in numbers:
+        if (curve := curves[number]) is not None:
+            distinct[id(curve)] = curve
+            members.setdefault(id(curve), []).append(number)
+    return [(curve, np.array(members[key])) for key, curve in distinct.items()]
 
 
 def numbered(stem: str, count: int) -> tuple[str, ...]:

@@ -108,6 +108,12 @@ class IntegerNetwork:
         hidden = np.bincount(np.delete(self.depths, self.outputs), minlength=1)[1:]
         return [len(self.input_formats), *hidden[hidden > 0].tolist(), len(self.outputs)]
 
+    @property
+    def read_inputs(self) -> list[int]:
+        """The numbers of the inputs that a neuron or an output reads."""
+        read = {*self.outputs, *(source for neuron in self.neurons for source in neuron.sources)}
+        return sorted(read.intersection(range(len(self.input_formats))))
+
     def pruned(self) -> "IntegerNetwork":
         """Without the neurons that no output depends on."""
         count, needed = len(self.input_formats), set(self.outputs)
@@ -120,14 +126,14 @@ class IntegerNetwork:
         def renumbered(neuron: Neuron | Largest) -> Neuron | Largest:
             if isinstance(neuron, Largest):
                 return replace(neuron, sources=tuple(numbers[source] for source in neuron.sources))
-            return replace(neuron, terms=tuple(Term(numbers[source], *rest) for source, *rest in neuron.terms))
+            return replace(neuron, terms=tuple(term._replace(source=numbers[term.source]) for term in neuron.terms))
 
         neurons = tuple(renumbered(self.neurons[number - count]) for number in kept[count:])
         return replace(self, neurons=neurons, outputs=tuple(numbers[number] for number in self.outputs))
 
     def to_fields(self) -> dict[str, Any]:
         """The whole network, ready for JSON."""
-        return saved.to_fields(saved.Parts(self.input_formats, self.neurons, self.outputs, self.output_formats))
+        return saved.to_fields(saved.NetworkFields(self.input_formats, self.neurons, self.outputs, self.output_formats))
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "IntegerNetwork":
@@ -169,7 +175,8 @@ def _fault(neuron: Neuron | Largest, earlier: Sequence[Range]) -> str:
         return "has a circuit that is not a combinational function of one input"
     if {*map(type, numbers), *map(type, (clip.low, clip.high) if clip else ())} != {int}:
         return "has a number that is not a Python int, and so could wrap"
-    if not all(0 <= count <= MAX_SUM_BITS for term in (*neuron.terms, Term(0, 0, neuron.shift)) for count in term[2:]):
+    counts = [neuron.shift, *(count for term in neuron.terms for count in (term.drop, term.bits))]
+    if not all(0 <= count <= MAX_SUM_BITS for count in counts):
         return f"has a shift or a count of bits outside 0 to {MAX_SUM_BITS}"
     limit = 1 << MAX_SUM_BITS
     if max(sum_magnitude(neuron, earlier), *map(abs, numbers)) >= limit:

@@ -8,7 +8,6 @@ import numpy as np
 from knotsmith import report
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
-from knotsmith.emit.ports import offsets
 from knotsmith.network.compiled import CompiledNetwork
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Lookup, Neuron, sum_range
@@ -123,11 +122,8 @@ def _activations(picture: str) -> list[report.Section]:
 
 def _ports(design: CompiledNetwork) -> report.Table:
     rows = []
-    sides = {"x": (design.input_names, design.input_formats), "y": (design.output_names, design.output_formats)}
-    for port, (names, formats) in sides.items():
-        for name, form, start in zip(names, formats, offsets(formats), strict=False):
-            ends = form.decode([form.min_code, form.max_code]).tolist()
-            place = f"{port}[{start + form.bits - 1}:{start}]"
-            rows.append((place, name, form.signed, *ends, form.scale, form.zero_point))
+    for element in design.port_elements:
+        form = element.form
+        rows.append((element.place, element.name, form.signed, *form.extremes.tolist(), form.scale, form.zero_point))
     caption = "A code stands for scale × (code − zero point)."
     return report.Table(("Bits", "Name", "Signed", "From", "To", "Scale", "Zero point"), rows, caption)

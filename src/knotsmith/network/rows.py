@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knotsmith.core.arrays import Bools, Floats
+from knotsmith.core.arrays import Bools, Floats, as_array
 from knotsmith.core.errors import InputError
 from knotsmith.network.floating import numbered
 
@@ -13,7 +13,7 @@ from knotsmith.network.floating import numbered
 def as_numbers(what: str, values: Any) -> Floats:
     """From an array, a data frame, a list or a tensor on any device."""
     try:
-        plain = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+        plain = as_array(values)
         if plain.dtype.kind not in "iubfO":
             raise TypeError(f"they are of type {plain.dtype}")
         return plain.astype(np.float64)
@@ -77,7 +77,7 @@ def _column(what: str, values: Any, known: Mapping[str, Any], name: str, names: 
 
 def _in_days(cells: Any) -> Any:
     """Dates as the numbers of days that training made of them, and anything else as it is."""
-    plain = np.asarray(cells) if not hasattr(cells, "detach") else np.zeros(0)
+    plain = as_array(cells)
     if plain.dtype.kind not in "mMOU" or plain.ndim > 1:
         return cells
     import pandas as pd

@@ -13,7 +13,7 @@ from knotsmith.core.format import Format
 from knotsmith.network.neuron import Clip, Largest, Lookup, Neuron, Term
 
 
-class Parts(NamedTuple):
+class NetworkFields(NamedTuple):
     """The fields of an IntegerNetwork, which checks that they fit together."""
 
     input_formats: tuple[Format, ...]
@@ -53,7 +53,7 @@ class _LayerOfVersion1(msgspec.Struct):
     units: list[dict[str, Any]]
 
 
-def to_fields(parts: Parts) -> dict[str, Any]:
+def to_fields(network: NetworkFields) -> dict[str, Any]:
     circuits: dict[Circuit, int] = {}
 
     def entry(neuron: Neuron | Largest) -> _SavedNeuron | _SavedLargest:
@@ -69,12 +69,12 @@ def to_fields(parts: Parts) -> dict[str, Any]:
             record.circuit = circuits.setdefault(unit, len(circuits))
         return record
 
-    neurons = [entry(neuron) for neuron in parts.neurons]
-    ins, outs = ([asdict(form) for form in side] for side in (parts.input_formats, parts.output_formats))
-    return msgspec.to_builtins(_SavedNetwork(ins, neurons, [*map(serial.to_fields, circuits)], parts.outputs, outs))
+    neurons = [entry(neuron) for neuron in network.neurons]
+    ins, outs = ([asdict(form) for form in side] for side in (network.input_formats, network.output_formats))
+    return msgspec.to_builtins(_SavedNetwork(ins, neurons, [*map(serial.to_fields, circuits)], network.outputs, outs))
 
 
-def from_fields(fields: Mapping[str, Any]) -> Parts:
+def from_fields(fields: Mapping[str, Any]) -> NetworkFields:
     record = msgspec.convert(fields, _SavedNetwork)
     circuits = dict(enumerate(map(serial.from_fields, record.circuits)))
 
@@ -90,7 +90,7 @@ def from_fields(fields: Mapping[str, Any]) -> Parts:
         return Neuron(terms, entry.bias, entry.shift, units[0] if units else None, entry.saturates, entry.kept)
 
     ins, outs = (formats_of(side) for side in (record.input_formats, record.output_formats))
-    return Parts(ins, tuple(map(neuron, record.neurons)), record.outputs, outs)
+    return NetworkFields(ins, tuple(map(neuron, record.neurons)), record.outputs, outs)
 
 
 def formats_of(entries: Sequence[Mapping[str, Any]]) -> tuple[Format, ...]:
@@ -98,7 +98,7 @@ def formats_of(entries: Sequence[Mapping[str, Any]]) -> tuple[Format, ...]:
     return msgspec.convert(entries, tuple[Format, ...])
 
 
-def from_version_1(inputs: Sequence[Format], layers: Any, outputs: Sequence[Format]) -> Parts:
+def from_version_1(inputs: Sequence[Format], layers: Any, outputs: Sequence[Format]) -> NetworkFields:
     """Each layer read all of the one before, and gave `unit(saturated((weights @ codes + biases) >> shifts))`."""
     neurons: list[Neuron | Largest] = []
     before = range(len(inputs))
@@ -109,7 +109,7 @@ def from_version_1(inputs: Sequence[Format], layers: Any, outputs: Sequence[Form
             terms = tuple(Term(source, weight) for source, weight in zip(before, weights, strict=True) if weight)
             neurons.append(Neuron(terms, bias, shift, unit, (isinstance(unit, Circuit), unit is not None)))
         before = range(before.stop, before.stop + len(units))
-    return Parts(tuple(inputs), tuple(neurons), tuple(before), tuple(outputs))
+    return NetworkFields(tuple(inputs), tuple(neurons), tuple(before), tuple(outputs))
 
 
 def simplest(unit: Circuit) -> Circuit | Clip:

@@ -45,14 +45,9 @@ class TrainedCircuit:
         return terms + sum(len(table.words) for table in self.tables)
 
     @property
-    def read_inputs(self) -> list[int]:
-        read = {source for neuron in self.integers.neurons for source in neuron.sources}
-        return sorted(read.intersection(range(len(self.integers.input_formats))))
-
-    @property
     def column_bits(self) -> dict[str, int]:
         """The columns that it needs, and how many bits it reads of each."""
-        read = self.read_inputs
+        read = self.integers.read_inputs
         bits = [self.integers.input_formats[number].bits for number in read]
         totals = np.bincount(self.encoding.input_columns[read], bits, len(self.encoding.features)).astype(int).tolist()
         return {feature.name: total for feature, total in zip(self.encoding.features, totals, strict=True) if total}

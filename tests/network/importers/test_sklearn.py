@@ -5,7 +5,6 @@ from scipy import special
 from sklearn import preprocessing
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -35,7 +34,6 @@ def small(kind=MLPRegressor, **options):
         TransformedTargetRegressor(
             make_pipeline(preprocessing.RobustScaler(), small()), transformer=preprocessing.StandardScaler()
         ),
-        GridSearchCV(small(), {"alpha": [0.1]}, cv=2),
     ],
 )
 def test_a_regressor_equals_its_predictions(model):

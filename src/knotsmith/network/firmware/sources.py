@@ -51,6 +51,7 @@ def c_files(design: CompiledNetwork, header: Sequence[str]) -> dict[str, str]:
         "x_comments": [comment("//", f"x[{index}]: {text}") for index, text in enumerate(design.input_names)],
         "y_comments": [comment("//", f"y[{index}]: {text}") for index, text in enumerate(design.output_names)],
         "shares_format": len({(form.scale, form.zero_point) for form in network.output_formats}) == 1,
+        "is_trained_to_saturate": design.is_trained_to_saturate,
         "classifier": classifier,
         "labels": [_literal(label) for label in (classifier.labels if classifier else ())],
     }

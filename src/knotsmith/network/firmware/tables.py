@@ -9,6 +9,7 @@ import numpy as np
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
 from knotsmith.core.arrays import Ints
+from knotsmith.emit.c import array_bytes
 from knotsmith.network.firmware.curves import curve_bytes
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Clip, Largest, Lookup, Neuron, Range, Term, sum_magnitude
@@ -47,13 +48,13 @@ class Tables:
 
 # `watch` has bit 0 set if the clip's low end counts as saturation, and bit 1 for its high end.
 _NEURON_COLUMNS = ("kind", "count", "first", "bias", "shift", "low", "high", "watch", "start")
-_TERM_COLUMNS = ("source", "weight", "drop", "bits")
+_SHAPE_COLUMNS = ("weight", "drop", "bits")
+_TERM_COLUMNS = ("source", *_SHAPE_COLUMNS)
+_SHAPE_CODE_BYTES = 16  # the instructions that look a term's shape up
 
 
 def column_bytes(column: Ints) -> int:
-    if not len(column) or not np.ptp(column):
-        return 0
-    return len(column) << max((Range(int(column.min()), int(column.max())).width - 1).bit_length() - 3, 0)
+    return array_bytes(column) if len(column) and np.ptp(column) else 0
 
 
 def tables_of(network: IntegerNetwork) -> Tables:
@@ -77,9 +78,7 @@ def tables_of(network: IntegerNetwork) -> Tables:
     terms_table = np.array([term for terms in dense or term_lists for term in terms], dtype=np.int64).reshape(-1, 4)
     columns = {key: _column(rows, key) for key in _NEURON_COLUMNS}
     columns |= dict(zip(_TERM_COLUMNS, terms_table.T, strict=True))
-    shapes, numbers = np.unique(terms_table[:, 1:], axis=0, return_inverse=True)
-    if sum(map(column_bytes, (*shapes.T, numbers.ravel()))) + 16 < sum(map(column_bytes, terms_table.T[1:])):
-        columns |= dict(zip(_TERM_COLUMNS[1:], shapes.T, strict=True)) | {"shape": numbers.ravel()}
+    columns |= _by_shape({key: columns[key] for key in _SHAPE_COLUMNS})
     if dense:
         del columns["source"]
     columns |= {"words": np.array(words.listed, dtype=np.int64), "outputs": np.array(network.outputs)}
@@ -90,6 +89,14 @@ def tables_of(network: IntegerNetwork) -> Tables:
     magnitude = max(magnitude, *(1 << int(columns[key].max(initial=0)) for key in ("shift", "drop", "bits")))
     stored = Range(min(each.low for each in ranges), max(each.high for each in ranges))
     return Tables(columns, kinds, list(curves), bool(dense), count, len(rows), stored, magnitude)
+
+
+def _by_shape(columns: dict[str, Ints]) -> dict[str, Ints]:
+    """The columns with each distinct row once, and a `shape` that picks one for each term, if that takes less room."""
+    shapes, numbers = np.unique(np.column_stack([*columns.values()]), axis=0, return_inverse=True)
+    shared = dict(zip(columns, shapes.T, strict=True)) | {"shape": numbers.ravel()}
+    saving = sum(map(column_bytes, columns.values())) - sum(map(column_bytes, shared.values()))
+    return shared if saving > _SHAPE_CODE_BYTES else columns
 
 
 class _Words:

@@ -27,7 +27,6 @@ _STEPS = "StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler, PCA, MLPRegr
 
 
 def read_estimator(model: Any) -> Imported:
-    model = getattr(model, "best_estimator_", model)  # of a search
     steps = _steps(model, "the model")
     first: Any = steps[0][1] if steps else None
     for label, step in steps:

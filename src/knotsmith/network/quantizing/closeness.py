@@ -24,6 +24,8 @@ _ROWS, _ROWS_OF_EACH_CLASS = 8192, 64
 _MAX_PRODUCTS = 1 << 32  # spent on looking for the rows of rare classes
 _NEAR_TIE = 0.002  # of the scores' spread: such a row has no class to lose
 _FAILED = 1.3  # the excess of a check that has no measure
+# Of a normal distribution: the deviations between its quartiles, and its deviation over its median absolute value.
+_QUARTILE_RANGE, _PER_MEDIAN_ERROR = 1.349, 1.483
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class Closeness:
     def __init__(self, model: FloatNetwork, rows: Floats, test: HeldOut | None, classifier: Classifier | None) -> None:
         self.model, self.test = model, test
         if classifier is None and test is None and len(model.outputs) > 1:
-            classifier = Classifier(model.output_names)  # It may be one.
+            # Nothing says whether several outputs are scores for classes, so no class may be lost in case they are.
+            classifier = Classifier(model.output_names)
         self.classifier = classifier
         rows = np.random.default_rng(0).permutation(rows)
         rows = rows[: max(_ROWS, _MAX_PRODUCTS // max(model.weight_count, 1) if classifier else 0)]
@@ -60,7 +63,7 @@ class Closeness:
         # most rows so close together that their differences mean nothing.
         last = model.layers[-1] if model.layers else None
         narrowest = self.spread / (4 if classifier or not isinstance(last, Sums) or last.curves else 1000)
-        quartiles = np.ptp(np.quantile(self.reference, [0.25, 0.75], axis=0), axis=0) / 1.349
+        quartiles = np.ptp(np.quantile(self.reference, [0.25, 0.75], axis=0), axis=0) / _QUARTILE_RANGE
         self.usual_spread = np.where(quartiles > 0, quartiles.clip(narrowest, self.spread), self.spread)
         self.deviation = DEVIATION
         self.test_reference = self.reference if test is None else _finite_outputs(model, test.inputs, "test")
@@ -78,7 +81,7 @@ class Closeness:
         outputs = _outputs(network, self.rows)
         errors = outputs - self.reference
         overall = _rms(errors / self.spread)
-        usual = _rms(1.483 * np.median(np.abs(errors), axis=0) / self.usual_spread)
+        usual = _rms(_PER_MEDIAN_ERROR * np.median(np.abs(errors), axis=0) / self.usual_spread)
         return max(
             Miss(overall / self.deviation, f"the outputs are off by {overall:.2%} of their spread"),
             Miss(usual / DEVIATION, f"typical rows are off by {usual:.2%} of their own spread"),

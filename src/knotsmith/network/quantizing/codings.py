@@ -50,7 +50,8 @@ class Codings:
             form and form.decode(form.max_code - 0.5) > high
             for form, high in zip(self.lattices, reach.high, strict=False)
         )
-        self._groups = [pair for pair in flow.by_curve(range(flow.count)) if not isinstance(pair[0], CompiledUnit)]
+        groups = flow.by_curve(range(flow.count))
+        self._groups = [(curve, numbers) for curve, numbers in groups if not isinstance(curve, CompiledUnit)]
         self.ends = self._pooled_ends(np.stack([reach.low, reach.high]))
         for curve, numbers in self._groups:
             ends = self.ends[:, numbers]

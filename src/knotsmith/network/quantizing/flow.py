@@ -1,13 +1,13 @@
 """A float network's values and gradients. Arrays here are (values, rows)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from knotsmith.core.arrays import Floats, Ints
-from knotsmith.network.floating import Activation, FloatNetwork, Layer, Maxima
+from knotsmith.network.floating import Activation, FloatNetwork, Layer, Maxima, by_curve
 
 
 class PlacedLayer(NamedTuple):
@@ -33,13 +33,9 @@ class Flow:
             if not isinstance(layer, Maxima) and layer.curves:
                 self.curves[own] = layer.curves
 
-    def by_curve(self, numbers: Sequence[int] | Ints) -> list[tuple[Activation, Ints]]:
+    def by_curve(self, numbers: Iterable[int]) -> list[tuple[Activation, Ints]]:
         """Each curve, with those of these values that have it."""
-        found: dict[int, tuple[Activation, list[int]]] = {}
-        for number in numbers:
-            if (curve := self.curves[number]) is not None:
-                found.setdefault(id(curve), (curve, []))[1].append(number)
-        return [(curve, np.array(members)) for curve, members in found.values()]
+        return by_curve(self.curves, numbers)
 
     def forward(self, x: Floats) -> Trace:
         """For inputs (rows, inputs). A curve may give NaN outside its domain."""

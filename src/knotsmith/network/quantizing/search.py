@@ -139,7 +139,7 @@ class _Search:
 
     def notes(self, network: IntegerNetwork) -> list[str]:
         names, notes = self.closeness.model.input_names, []
-        read = {*network.outputs, *(source for neuron in network.neurons for source in neuron.sources)}
+        read = set(network.read_inputs)
         is_constant = np.ptp(self.codings.ends[:, : len(names)], axis=0) == 0
         for constant, reason in ((True, "constant in calibration"), (False, "of too little effect on the outputs")):
             if dropped := [name for i, name in enumerate(names) if i not in read and is_constant[i] == constant]:

@@ -19,7 +19,7 @@ _RANDOM_ROWS = 64
 _RARE = 0.01  # the share of rows under which a flag is rare
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Survey:
     """Its rows are typical ones, then ones with a single input at an end of its range, then wholly extreme ones.
 
@@ -101,7 +101,19 @@ def survey_of(
         of_sums[own] = np.maximum(of_sums[own], of_values[own] * np.mean(slopes[own, :usual] ** 2) / 256)
         readers[sources] += np.bincount(weight.indices, minlength=len(sources)).clip(min=1)
     lost = float(np.mean(shares**-2))
-    return Survey(flow, trace, usual, plausible, reach, gradient, of_sums, of_values, lost, readers, _pools(flow))
+    return Survey(
+        flow=flow,
+        trace=trace,
+        typical=usual,
+        plausible=plausible,
+        reach=reach,
+        gradient=gradient,
+        sum_sensitivity=of_sums,
+        value_sensitivity=of_values,
+        lost_row=lost,
+        readers=readers,
+        pools=_pools(flow),
+    )
 
 
 def _single_extremes(typical: Floats, low: Floats, high: Floats, most: int) -> tuple[Floats, Ints]:

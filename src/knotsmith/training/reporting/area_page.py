@@ -113,7 +113,7 @@ def _graph(run: Run) -> Picture:
 def _ports(run: Run) -> Table:
     assert isinstance(run.network, TrainedCircuit)
     names, rows = run.encoding.input_names, []
-    for number in run.network.read_inputs:
+    for number in run.network.integers.read_inputs:
         form = run.network.integers.input_formats[number]
         rows.append(
             [names[number], form.bits, *form.decode(np.array([form.min_code - 0.5, form.max_code + 0.5])).tolist()]
