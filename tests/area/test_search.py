@@ -7,15 +7,20 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from knotsmith.area.annealing import MAX_DEPTH, Schedule, anneal, excess_loss, first_chain
+from knotsmith.area.counting import area_of
 from knotsmith.area.export import export
 from knotsmith.area.lessons import Lessons
 from knotsmith.area.moves import moves_for
-from knotsmith.area.parts import Addend, Sum, WordTable
+from knotsmith.area.moves.neurons import free_bias
+from knotsmith.area.parts import WINDOW, Addend, Input, Sketch, Sum, WordTable
 from knotsmith.area.prices import FABRICS
 from knotsmith.area.search import Search
 from knotsmith.area.state import State
+from knotsmith.circuit.graph import Op
+from knotsmith.core.format import Format
+from knotsmith.network.classes import Classifier
 from knotsmith.network.codes import encode
-from knotsmith.network.integer import Lookup
+from knotsmith.network.integer import IntegerNetwork, Lookup, Neuron, Term
 from knotsmith.network.neuron import sum_range
 from knotsmith.tools import synthesize
 
@@ -61,7 +66,7 @@ def test_after_any_moves_the_exported_network_computes_what_the_search_believes(
             loss = np.square(believed - lessons.targets.T).mean()
         assert state.loss == pytest.approx(loss, abs=1e-3)
 
-        network, _ = export(state.sketch(), fabric)
+        network = export(state.sketch(), fabric)
         form = network.output_formats[0]
         outputs = form.decode(network(encode(network.input_formats, lessons.inputs.T.astype(np.float64))))
         # A class's bias is rounded to the output's step, and the search reads its inputs in float32.
@@ -71,15 +76,16 @@ def test_after_any_moves_the_exported_network_computes_what_the_search_believes(
 
 def test_no_table_is_read_through_a_sum_that_wraps():
     for device in ("lut4", "lut6"):
-        network, _ = export(trained(device, False, 150, 3000).sketch, FABRICS[device])
+        network = export(trained(device, False, 150, 3000).sketch, FABRICS[device])
         for neuron in (neuron for neuron in network.neurons if isinstance(neuron.unit, Lookup)):
             address = sum_range(neuron, network.ranges)
             assert 0 <= address.low <= address.high < len(neuron.unit.words)
 
 
 def test_fixed_activations_keep_to_their_shape():
-    assert {type(part) for part in trained("lut4", False, 100, 1000, "relu").sketch.parts.values()} >= {Sum}
-    assert WordTable not in map(type, trained("lut4", False, 100, 1000, "relu").sketch.parts.values())
+    kinds = [type(part) for part in trained("lut4", False, 100, 1000, "relu").sketch.parts.values()]
+    assert kinds.count(Sum) > 1  # hidden ones, beside the output
+    assert WordTable not in kinds
     tables = [p for p in trained("lut4", False, 100, 1000, "hermite").sketch.parts.values() if isinstance(p, WordTable)]
     assert tables
     for table in tables:
@@ -87,14 +93,51 @@ def test_fixed_activations_keep_to_their_shape():
         assert [tap.bit for tap in table.taps] == list(reversed(range(len(table.taps))))
 
 
+def synthesised(network, device):
+    if device == "lut6":  # A budget leaves out inverters, which `Synthesis.lut6` counts.
+        cells = synthesize(network.circuit, families="xilinx").cells["xilinx"]
+        return sum(count for cell, count in cells.items() if cell.startswith("LUT"))
+    synthesis = synthesize(network.circuit, families="ice40" if device == "lut4" else "gates")
+    return synthesis.logic_cells if device == "lut4" else synthesis.gates
+
+
 @pytest.mark.needs("yosys", "nextpnr-ice40")
 @pytest.mark.parametrize("classes", [False, True])
-def test_synthesis_keeps_to_the_area_that_the_search_counted(classes):
-    network, area = export(trained("lut4", classes, 150, 3000).sketch, FABRICS["lut4"])
-    assert 0.8 * area <= synthesize(network.circuit, families="ice40").logic_cells <= 1.05 * area
-    network, area = export(trained("lut6", classes, 80, 2000).sketch, FABRICS["lut6"])
-    cells = synthesize(network.circuit, families="xilinx").cells["xilinx"]
-    assert 0.8 * area <= sum(count for cell, count in cells.items() if cell.startswith("LUT")) <= 1.05 * area
+@pytest.mark.parametrize(("device", "cells", "moves"), [("lut4", 150, 3000), ("lut6", 80, 2000), ("asic", 150, 2000)])
+def test_synthesis_keeps_to_the_area_that_was_counted(device, cells, moves, classes):
+    fabric = FABRICS[device]
+    network = export(trained(device, classes, cells, moves).sketch, fabric)
+    least = 0.8 if fabric.has_luts else 0.7  # In gates, synthesis often simplifies across parts.
+    assert least <= synthesised(network, device) / area_of(network, fabric) <= 1.05
+    if classes and device != "lut6":  # which is slow to synthesise
+        decided = Classifier(("a", "b", "c")).decided(network)
+        assert least <= synthesised(decided, device) / area_of(decided, fabric) <= 1.05
+
+
+def test_a_table_of_seven_bits_takes_two_lut6s():
+    words = np.random.default_rng(0).integers(2, size=128)
+    neuron = Neuron((Term(0, 1),), unit=Lookup(words), kept=True)
+    assert area_of(IntegerNetwork((Format(7, False),), (neuron,), (1,), (Format(1, False),)), FABRICS["lut6"]) == 2
+
+
+@pytest.mark.parametrize("device", ["lut4", "lut6"])
+@pytest.mark.parametrize("places", [(7, 7), (9, 8), (10, 9)])  # the last reaches so far that the window caps the place
+def test_a_free_bias_is_priced_and_built_without_an_adder(device, places):
+    fabric = FABRICS[device]
+    addends = tuple(Addend(k, 5, place, sign) for k, (place, sign) in enumerate(zip(places, (1, -1), strict=True)))
+
+    def sketch(bias):
+        parts = {0: Input(0, 1), 1: Input(0, 1), 2: Sum((Addend(3, 4, 0),), 0), 3: Sum(addends, bias)}
+        return Sketch(parts, inputs=2, outputs=1, scale=1)
+
+    def adders(bias):
+        return sum(node.op in (Op.ADD, Op.SUBTRACT) for node in export(sketch(bias), fabric).circuit.nodes)
+
+    search = Search(State(sketch(0), fabric.prices.record), fabric, 0, "table", 1)
+    bias = free_bias(search, Sum(addends, 0), 0, steps=-1)
+    assert -(1 << WINDOW) <= bias < 0
+    assert State(sketch(bias), fabric.prices.record).now.area == search.state.now.area
+    assert adders(bias) == adders(0) == 1
 
 
 def test_a_classifier_whose_sums_need_their_biases_to_stay_in_range_keeps_them():
@@ -108,5 +151,5 @@ def test_a_classifier_whose_sums_need_their_biases_to_stay_in_range_keeps_them()
     schedule = Schedule(fabric, "table", 200, 200, 0.1)
     steps = list(anneal(start, lessons, schedule, np.random.default_rng(0)))
     assert all(np.isfinite(step.area) for _, step in steps)
-    assert np.isfinite(export(steps[-1][1].sketch, FABRICS["asic"])[1])
+    assert area_of(export(steps[-1][1].sketch, FABRICS["asic"]), FABRICS["asic"]) > 0
     assert excess_loss(steps[-1][1].sketch, lessons, fabric) < 1.2 * excess_loss(chain.sketch, lessons, fabric)

@@ -10,6 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 
@@ -108,15 +109,21 @@ def test_a_request_that_cannot_be_met_is_refused(command, houses_csv, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("device", "area", "key"), [("lut6", 50, "lut6"), ("asic", 300, "gates"), ("cpu", 900, "bytes")]
+    ("device", "area", "key"),
+    [("lut4", 60, "logic_cells"), ("lut6", 50, "lut6"), ("asic", 300, "gates"), ("cpu", 900, "bytes")],
 )
-def test_each_device_counts_its_own_unit(houses, device, area, key):
+def test_each_device_counts_its_own_unit(houses, tmp_path, device, area, key):
     labels = pd.qcut(houses.pop("price"), 3, labels=["low", "middle", "high"]).astype(str)
     model = ks.SplineClassifier(area=area, device=device, effort=0.02, teacher=False).fit(houses[:300], labels[:300])
     assert 0.5 * area < model.record_["area"] <= area
     assert model.score(houses[300:], labels[300:]) > 0.7
+    assert ks.compile_network(model).estimates[key] == model.record_["area"]
     design = ks.compile_network(model, argmax=True)
-    assert key in design.estimates
+    total = ks.NetworkDesign.load(design.write(tmp_path)).estimates[key]
+    assert total > model.record_["area"]
+    assert f"about {total:,} " in design.summary()
+    assert f"takes {total - model.record_['area']} of those {total:,} " in str(design)
+    assert (f"{total - area} over" if total > area else "within") + f" the budget of {area}." in str(design)
     assert (design.device, ks.compile_network(model, device="lut4").device) == (device, "lut4")
     chosen = design(pd.get_dummies(houses, prefix_sep="=", dtype=float))[:, 0].astype(int)
     assert np.array_equal(model.classes_[chosen], model.predict(houses))
@@ -129,6 +136,15 @@ def test_extreme_rows_saturate_and_never_wrap():
     assert design(np.full(4, 1e9))[0] > 6
     assert design(np.full(4, -1e9))[0] < -6
     assert design(np.full(4, 2.0))[0] == pytest.approx(8, abs=1.5)
+
+
+def test_a_search_compiles_to_its_best_circuit():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    search = GridSearchCV(ks.SplineRegressor(effort=0.005, teacher=False), {"area": [20]}, cv=2).fit(x, x[:, 0])
+    design = ks.compile_network(search, stages=1)
+    assert design(x)[:, 0] == pytest.approx(search.predict(x))
+    assert "leaves out registers" in str(design)
+    assert "far off" not in design.files()["network.h"]
 
 
 def test_a_rare_class_is_ranked_well():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knotsmith.area.export import without_class_biases
+from knotsmith.area.biases import without_class_biases
 from knotsmith.area.lessons import Lessons
 from knotsmith.area.moves import moves_for
 from knotsmith.area.parts import Input, Parts, Singles, Sketch, Sum
@@ -17,17 +17,24 @@ from knotsmith.area.state import State
 
 MAX_DEPTH = 24  # a table counts one, and a sum three. A deeper network is slower, and was no more accurate.
 
+# A schedule's phases, as shares of its length.
+_GROWN = 0.2  # the target has risen to the full area
+CLOSING = 0.9  # from here on no move may take the area over the target
+_COLD = 0.97  # the temperature has reached its last value
+
 _MOVES_IN_A_BATCH = 150  # at least
 _LEAST_BATCHES = 40
-_LOGIT_STEP = 1 / 64
+_LOGIT_STEP = 1 / 64  # what one step of a class's sum stands for at first
 # Not powers of two, at which the rows of an array would compete for the same lines of the cache.
 _LEAST_ROWS, _MOST_ROWS, _JUDGED_ROWS = 33_280, 266_240, 66_560
 
 
 class Chain(NamedTuple):
+    """Where one run of annealing has got to."""
+
     sketch: Sketch
-    price: float
-    area: float
+    price: float  # see `Search`
+    area: float  # by the search's prices
 
 
 @dataclass
@@ -47,16 +54,17 @@ class Schedule:
         return not self.last_temperature
 
     def target_area(self, first: float, done: float) -> float:
+        """It rises from the area that the chain had at `first`, so that the most useful parts are found first."""
         first = max(first, 0.3 * self.area)
-        return min(first + (self.area - first) * done / 0.2, self.area)
+        return min(first + (self.area - first) * done / _GROWN, self.area)
 
     def temperature(self, done: float) -> float:
-        share = min(done / 0.97, 1)
+        share = min(done / _COLD, 1)
         return self.fabric.cell * (self.first_temperature + (self.last_temperature - self.first_temperature) * share)
 
     def limit(self, target: float, done: float) -> float:
         """The price steers the area. This only cuts off its swings, and in the end holds it to the budget."""
-        return target if done > 0.9 else 1.1 * target + 20 * self.fabric.cell
+        return target if done > CLOSING else 1.1 * target + 20 * self.fabric.cell
 
     def most_overfit(self, done: float) -> float:
         """By what share of the loss a network may fit its own batch better than the next, before batches grow."""
@@ -72,6 +80,7 @@ def first_chain(lessons: Lessons, fabric: Fabric, area: float) -> Chain:
     levels = targets.mean(axis=1) if outputs == 1 else np.log(targets.mean(axis=1) * outputs + 1e-6)
     parts |= {inputs + k: Sum((), round(float(level) / scale)) for k, level in enumerate(levels)}
     sketch = Sketch(parts, inputs, outputs, scale)
+    # A first guess at the price: the whole area would halve the loss.
     return Chain(sketch, max(excess_loss(sketch, lessons, fabric), 1e-6) / (2 * area), 0.0)
 
 
@@ -106,11 +115,12 @@ def anneal(
         entropy = _entropy(targets)
         fresh_loss = max(state.loss - entropy, 1e-9)
 
-        # About half the work of a move on the least batch does not grow with the rows.
+        # A move's share of the schedule. On the least batch, about half of its work does not grow with the rows.
         work = (1 + max(state.rows / _LEAST_ROWS, 1)) / 2 / max(schedule.moves, 1)
         count = max(min(in_a_batch, round(1 / (_LEAST_BATCHES * work))), 1)
         target = schedule.target_area(chain.area, done)
-        _steer_price(search, target * (1 - 0.01 * (done > 0.9)), fresh_loss, count * work)
+        # At the close the price aims just under the limit, which leaves room for moves that must first add a cell.
+        _steer_price(search, target * (1 - 0.01 * (done > CLOSING)), fresh_loss, count * work)
         search.temperature, search.limit = schedule.temperature(done), schedule.limit(target, done)
         search.refresh()
         moves = moves_for(schedule.activation, is_outlining=done < schedule.outlining)
@@ -118,6 +128,7 @@ def anneal(
             move(search)
         done = min(done + count * work, 1)
 
+        # A running mean of how much better the network did on the batch that it was fitted to than on the next one.
         overfit += 0.2 * ((1 - fitted_loss / fresh_loss if fitted_loss else 0) - overfit)
         fitted_loss = state.loss - entropy
         if overfit > schedule.most_overfit(done) and rows < _MOST_ROWS:
@@ -146,6 +157,7 @@ def _folds_biases(sketch: Sketch, schedule: Schedule) -> bool:
 
 
 def _tune_scale(state: State) -> None:
+    """Move what a step of the outputs stands for by 2%, if that lowers the loss."""
     scale, loss = state.scale, state.loss
     for factor in (1.02, 1 / 1.02, 1):
         # A classifier's words grow as its scale shrinks, and could drift on until its sums had no room left.

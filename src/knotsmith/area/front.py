@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from knotsmith.area.annealing import Chain, Schedule, anneal, excess_loss, first_chain
+from knotsmith.area.annealing import CLOSING, Chain, Schedule, anneal, excess_loss, first_chain
+from knotsmith.area.counting import area_of
 from knotsmith.area.export import export
 from knotsmith.area.lessons import Course, Examples, Lessons, prepare_course, real_lessons
 from knotsmith.area.options import MAX_CELLS, MAX_CLASSES, MAX_INPUTS, AreaOptions
@@ -21,8 +22,9 @@ from knotsmith.core.progress import progress
 from knotsmith.network.codes import encode
 from knotsmith.network.integer import IntegerNetwork
 
-_MOVES, _START_MOVES, _STARTS = 70_000, 7000, 5
-_START_CELLS = 300
+_MOVES = 70_000  # for a usual budget, at an effort of 1
+_STARTS, _START_MOVES, _START_CELLS = 5, 7000, 300  # the chains that compete to be the start, and the size of each
+_TRIAL_SHARES = (0.03, 0.4)  # of the moves, for learning from the real rows alone: a first look, then in earnest
 _CELLS_FOR_AN_OUTPUT = 4  # at least
 _TICKS, _START_TICKS = 100, 20  # of a progress bar
 
@@ -33,8 +35,8 @@ class Found(NamedTuple):
     network: IntegerNetwork
     area: float
     loss: float  # on the lessons; without a teacher, on the validation rows
-    chain: Chain
-    is_taught: bool
+    chain: Chain  # from which a larger budget's network grows
+    is_taught: bool  # False if it last learned from the real rows alone, in place of the course's lessons
 
 
 class Front(NamedTuple):
@@ -124,15 +126,16 @@ class _Trainer:
             while ticked < round(done * ticks):
                 tick()
                 ticked += 1
-            if done == 1 or (done > offered + (0.015 if done > 0.9 else 0.05) and chain.area <= schedule.area):
+            is_due = done > offered + (0.015 if done > CLOSING else 0.05)  # Building and counting a network is slow.
+            if done == 1 or (is_due and chain.area <= schedule.area):
                 offered, area = done, self._offer(chain, lessons, budget)
                 # The search's prices are near the finished network's, and this makes up the difference.
                 schedule.area = max(min(budget - (area - chain.area), 1.2 * budget), 1)
 
     def _offer(self, chain: Chain, lessons: Lessons, budget: int) -> float:
         """Keep the network if it is the best so far within the budget. Returns its area."""
-        network, area = export(chain.sketch, self.fabric)
-        if area <= budget:
+        network = export(chain.sketch, self.fabric)
+        if (area := area_of(network, self.fabric)) <= budget:
             if self.course.teacher or not self.course.examples.validation:
                 loss = excess_loss(chain.sketch, lessons, self.fabric)
             else:
@@ -144,7 +147,7 @@ class _Trainer:
     def _try_without_teacher(self, schedule: Schedule, budget: int) -> None:
         """A network that has caught up with its teacher can learn more from the real rows alone."""
         lessons = real_lessons(self.course.examples)
-        for share in (0.03, 0.4):
+        for share in _TRIAL_SHARES:
             old, other = self.best[budget], replace(self, best={})
             shorter = replace(schedule, moves=round(share * schedule.moves))
             other._anneal(old.chain, lessons, shorter, budget, lambda: None, 0)

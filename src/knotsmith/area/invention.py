@@ -15,8 +15,8 @@ from knotsmith.core.arrays import Ints
 _NEIGHBOURS = 12
 _MAX_SEARCH_WORK = 2e10  # rows, times the rows that each is compared with, times inputs
 _MAX_LEVELS = 8  # a column with no more values than this takes only those in new rows
-_SPARSE_ROWS = 1500
-_LINKED = 0.6
+_SPARSE_ROWS = 1500  # a larger table's new rows stay nearer to its real ones
+_LINKED = 0.6  # columns that correlate more strongly than this move together
 
 
 @dataclass(frozen=True, eq=False)

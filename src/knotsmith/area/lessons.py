@@ -15,11 +15,11 @@ from knotsmith.core.lanes import LANES
 
 MAX_FOLDED_ROWS = 3000  # a smaller table can spare no rows, so each is held out in turn
 _FOLDS = 4
-_WIDE = 1000
-_MAX_BYTES = 1 << 30
+_WIDE = 1000  # inputs
+_MAX_BYTES = 1 << 30  # of all the lessons
 _STEP = 2 * LANES  # a batch is used in halves
-_CHUNK_CELLS = 1_000_000
-_EXTREME_SHARE = 0.002
+_CHUNK_CELLS = 1_000_000  # rows times inputs, invented at a time
+_EXTREME_SHARE = 0.002  # of the lessons
 _MAX_BENT_COPIES, _MAX_BENT_CELLS = 4, 200_000_000
 
 
@@ -46,7 +46,7 @@ class Examples:
         return self.mean + self.scale * inputs
 
     def on_one_scale(self) -> Self:
-        """As pixels must be."""
+        """With one mean and one scale for all the inputs, so that a pixel can move to another's place."""
         scale = np.full_like(self.scale, np.sqrt(np.mean((self.inputs[:5000].std(axis=0) * self.scale) ** 2)) * 2 or 1)
         inputs = self.inputs * (self.scale / scale).astype(np.float32)
         inputs += ((self.mean - self.mean.mean()) / scale).astype(np.float32)
@@ -64,8 +64,12 @@ class Lessons(NamedTuple):
         width, total = self.inputs.shape
         if width > _WIDE:  # every input is read for each batch, so a very wide table takes fewer rows at a time
             rows = rows * _WIDE // width // _STEP * _STEP
-        start %= total if rows >= total else total - rows + 1
-        taken = (start + np.arange(-(-total // _STEP) * _STEP)) % total if rows >= total else slice(start, start + rows)
+        taken: slice | Ints
+        if rows >= total:
+            taken = (start + np.arange(math.ceil(total / _STEP) * _STEP)) % total
+        else:
+            start %= total - rows + 1
+            taken = slice(start, start + rows)
         return np.ascontiguousarray(self.inputs[:, taken], np.float32), np.ascontiguousarray(self.targets[:, taken])
 
 
@@ -92,7 +96,8 @@ def prepare_course(examples: Examples, rows: int, teacher: Teacher | bool, seed:
     examples = examples.on_one_scale() if width else examples
     score: float | None = None
     if teacher is True:
-        (label, weights, _, score), width = _made_teacher(examples, width, generator)
+        made, width = _made_teacher(examples, width, generator)
+        label, weights, score = made.teacher, made.weights, made.held_out_score
     else:
         label, weights = (lambda inputs: teacher(examples.raw(inputs))), {"given": 1.0}
     return Course(examples, _taught(examples, rows, label, width, generator), weights, score, width is not None)
@@ -102,11 +107,8 @@ def _taught(
     examples: Examples, rows: int, label: Teacher, width: int | None, generator: np.random.Generator
 ) -> Lessons:
     """The real rows, with targets halfway to the teacher's; a few extreme rows; and rows near the real ones."""
-    x, y, kind = (
-        examples.inputs[examples.training],
-        examples.targets[examples.training],
-        np.float16 if width else np.float32,
-    )
+    x, y = examples.inputs[examples.training], examples.targets[examples.training]
+    kind = np.float16 if width else np.float32
     most = _MAX_BYTES // (x.shape[1] * np.dtype(kind).itemsize + y[0].nbytes)
     x, y = x[:most], y[:most]
     extreme = math.ceil(_EXTREME_SHARE * min(max(rows, len(x)), most))
@@ -126,7 +128,7 @@ def _taught(
 
 
 def _made_teacher(examples: Examples, width: int | None, generator: np.random.Generator) -> tuple[Blend, int | None]:
-    """With the pictures' width if bending them leaves their targets alone."""
+    """The default teacher; and the pictures' width again, or None if bending them seems to change their targets."""
     x, y, seed = examples.inputs, examples.targets, int(generator.integers(1 << 31))
     if examples.validation:
         folds = [np.arange(len(x)) >= len(x) - examples.validation]

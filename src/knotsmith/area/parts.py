@@ -15,7 +15,7 @@ Parts are numbered: the inputs, then the outputs, then the rest in no order. The
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,12 +32,15 @@ MAX_WORD_BITS = 8
 Shorts = NDArray[np.int16]
 Singles = NDArray[np.float32]
 Planes = NDArray[np.uint64]  # one bit for each row, 64 rows to an element
+F32: Any = np.float32  # keeps a kernel's arithmetic in singles; Any, since Python gets the results back as floats
+
+SOURCE, BIT = range(2)  # the columns of a `tap_array`
 
 
 class Input(NamedTuple):
     low: float
     span: float
-    width: int = WINDOW  # how many bits may be read; 1 for a column of two values, whose window stays as it is
+    width: int = WINDOW  # how many bits may be read; 1 for a column of two values, whose window no move changes
 
 
 class Addend(NamedTuple):
@@ -66,6 +69,11 @@ class Sum(NamedTuple):
     def reach(self) -> int:
         """How far its greatest value lies above its least."""
         return sum(addend.top for addend in self.addends)
+
+    @property
+    def lowest_place(self) -> int:
+        """Under this place the bias meets no addend, and so is only wiring."""
+        return min((addend.place for addend in self.addends), default=WINDOW)
 
 
 class Tap(NamedTuple):

@@ -11,15 +11,18 @@ from knotsmith.network.firmware.flash import FIXED_BYTES, NEURON_BYTES, TERM_BYT
 
 @dataclass(frozen=True, kw_only=True)
 class Tariff:
+    """Prices in the device's own unit."""
+
     fan_in: int  # the address bits of a usual table
     table: tuple[float, ...] = (0,) * (MAX_ADDRESS_BITS + 1)  # a bit of the words, by how many taps it depends on
     mux: float = 0  # if not 0, a table of over four taps is priced as tables of four, and these between them
     adder_bit: float = 0  # a bit at which both operands have one
     carry_bit: float = 0  # a bit that only the carry reaches
     borrow_bit: float = 0  # the same in a subtractor
-    carry_in: float = 0
-    inverter: float = 0
+    carry_in: float = 0  # bringing a signal into the foot of a carry chain
+    inverter: float = 0  # on a bit that goes into a carry chain, or to an output
     clip: float = 0  # a bit of a saturated sum
+    compare_bit: float = 0  # a bit of a comparison, which only `argmax` makes
     bias: float = 0  # a constant that joins a table's words
     part: float = 0  # the last three are for software, which pays for each neuron, term and word, and not for bits
     term: float = 0
@@ -55,9 +58,10 @@ _ICE40 = Tariff(
     carry_in=1,
     inverter=1,
     clip=1,
+    compare_bit=1.1,
     bias=2.5,
 )
-_LUT6 = Tariff(fan_in=6, table=(0, 1, 1, 1, 1, 1, 1), adder_bit=1, borrow_bit=0.5, clip=1, bias=1.5)
+_LUT6 = Tariff(fan_in=6, table=(0, 1, 1, 1, 1, 1, 1), adder_bit=1, borrow_bit=0.5, clip=1, compare_bit=0.45, bias=1.5)
 _GATES = Tariff(
     fan_in=3,
     table=(0, 1, 1, 2.4, 5.2, 11, 22),
@@ -66,6 +70,7 @@ _GATES = Tariff(
     borrow_bit=1.5,
     carry_in=3,
     clip=2,
+    compare_bit=2.2,
     bias=5,
 )
 _BYTES = Tariff(fan_in=4, part=NEURON_BYTES, term=TERM_BYTES, word=WORD_BYTES)

@@ -7,16 +7,18 @@ from collections.abc import Container
 import numpy as np
 
 from knotsmith.area.kernels import screening
-from knotsmith.area.kernels.structure import SUM, TABLE
-from knotsmith.area.parts import MAX_ADDRESS_BITS, Parts, Tap, WordTable, tap_array
+from knotsmith.area.kernels.records import SUM, TABLE
+from knotsmith.area.parts import MAX_ADDRESS_BITS, Parts, Planes, Singles, Tap, WordTable, tap_array
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
-from knotsmith.core.arrays import Floats
+from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.lanes import LANES
 from knotsmith.splines.basis import BASES, table_matrix
 
 SCREENED_GROUPS = 12  # of 64 taps; of a larger pool, each screening takes that many at random
-_FEW_INPUTS = 32
+_FEW_INPUTS = 32  # with no more than these, the pool has room for two unread bits of each value, and not just one
+_TIE_BREAK = 0.05  # of area for each bit, so that words stay narrow in software, where bits cost nothing
+_MODEL_ERROR = 0.2  # a site's model of a change in the loss is trusted to within this share
 
 
 class Search:
@@ -25,6 +27,12 @@ class Search:
     With the `activation` "table" a table may have any taps and any words. With a spline's basis it reads the top bits
     of one value, and its words are samples of such a spline. With "relu" there are no tables, only saturating sums.
     """
+
+    # These come with each `refresh`.
+    pool: list[Tap]  # in a random order
+    pool_array: Ints
+    packed: Planes  # the pool's bits, as `screening.transpose` lays them out
+    dice: Singles  # a uniform draw for each row that moves are chosen on
 
     def __init__(self, state: State, fabric: Fabric, seed: int, activation: str, price: float) -> None:
         self.state, self.fabric, self.prices = state, fabric, fabric.prices
@@ -38,12 +46,13 @@ class Search:
         self._list_parts()
 
     def refresh(self) -> None:
-        """Gather the pool of bits that a move may tap. Call it for each new batch: the pool only ages slowly."""
+        """Gather the pool of bits that a move may tap. Once for each batch is enough: few moves change them."""
         state, self.pool = self.state, []
         further = 2 if state.inputs <= _FEW_INPUTS else 1
-        for index in sorted({*range(state.inputs), *state.now.order.tolist()}):
-            depth = int(state.now.used[index]).bit_length() + further
-            count = state.width(index) if isinstance(state.parts[index], WordTable) else min(depth, state.width(index))
+        for index in state.live():
+            count = state.width(index)
+            if not isinstance(state.parts[index], WordTable):
+                count = min(count, state.bits_read(index) + further)
             self.pool += [Tap(index, bit) for bit in range(count)]
         self.random.shuffle(self.pool)
         self.pool_array = tap_array(self.pool)
@@ -64,8 +73,9 @@ class Search:
         if growth == math.inf or (growth > 0 and state.draft.area > self.limit):
             return False
         allowed = (self.temperature * self.random.expovariate(1) - growth) * self.price
-        if expected - 0.2 * abs(expected) > allowed:
+        if expected - _MODEL_ERROR * abs(expected) > allowed:
             return False
+        # The move was chosen on the first half of the rows, which therefore flatter it, and count for less.
         if not 0.3 * state.run() + 0.7 * state.second_half_rise() < allowed:
             return False
         state.accept()
@@ -73,18 +83,19 @@ class Search:
         return True
 
     def any_sum(self) -> int:
-        """The longer, the likelier."""
+        """Drawn at random, with more chance the more addends it has."""
         return self.random.choices(self.sums, cum_weights=self._sum_weights)[0]
 
     def any_size(self) -> int:
-        """A number of taps. Where a smaller table is no cheaper and a larger one much dearer, always the same."""
+        """A number of taps. On an FPGA it is a LUT's, since a smaller table is no cheaper and a larger much dearer."""
         if self.bases:
             return self.random.randint(3, MAX_ADDRESS_BITS)
         return self.prices.fan_in + (0 if self.fabric.has_luts else self.random.choice((-1, 0, 0, 1)))
 
     def bit_price(self, taps: int) -> float:
-        """Of one more bit in the words of a table that is added to a sum. It varies, so that both sides get tried."""
-        return (self.prices.table[taps] + self.prices.adder_bit + 0.05) * self.price * self.random.uniform(0.7, 1.3)
+        """Of one more bit in the words of a table that is added to a sum. It varies, so that other widths get tried."""
+        area = self.prices.table[taps] + self.prices.adder_bit + _TIE_BREAK
+        return area * self.price * self.random.uniform(0.7, 1.3)
 
     def _list_parts(self) -> None:
         now = self.state.now

@@ -6,8 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from knotsmith.area.kernels import losses, screening, simulation, structure
-from knotsmith.area.kernels.simulation import CHANGED, NEW
-from knotsmith.area.kernels.structure import RECORD, Records
+from knotsmith.area.kernels.records import RECORD, Records
+from knotsmith.area.kernels.simulation import CHANGED, NEW, UNEDITED
+from knotsmith.area.kernels.structure import FACTS, ORDER
 from knotsmith.area.parts import (
     MAX_ADDENDS,
     WINDOW,
@@ -23,6 +24,7 @@ from knotsmith.area.parts import (
     addend_array,
     tap_array,
 )
+from knotsmith.core.arrays import Ints
 from knotsmith.core.lanes import LANES, aligned_zeros
 
 Kind = TypeVar("Kind", Input, Sum, WordTable)
@@ -35,13 +37,26 @@ class Ledger:
         self.records = np.zeros(capacity, RECORD)
         self.as_bytes = self.records.view(np.uint8).reshape(capacity, -1)
         self.widths = self.records["width"]
-        self.facts = np.zeros((4, capacity), np.int64)
+        self.facts = np.zeros((len(FACTS), capacity), np.int64)
         self.order, self.used, self.readers, self.depth = self.facts
         self.area = 0.0
 
 
 class State:
-    """To change the network, `propose` edits, which prices them, `run` them on the batch, and then `accept` them."""
+    """To change the network, `propose` edits, which prices them, `run` them on the batch, and then `accept` them.
+
+    `now` is the network as it stands, and `draft` the one under trial. Each part has two slots for its values, as
+    `kernels/simulation.py` describes: `slot` gives each part's own, and `trial` the one that the draft reads.
+    """
+
+    # These come with the first batch.
+    columns: Singles  # (inputs, rows)
+    targets: Singles  # (outputs, rows)
+    planes: Planes  # (slots, WINDOW, rows / 64)
+    sums: Shorts  # (slots, rows)
+    loss: float
+    linear: Singles  # with `bend`, what the last run did to each row's loss: see `kernels/losses.py`
+    bend: Singles
 
     def __init__(self, sketch: Sketch, prices: Records, capacity: int = 0, max_depth: int = 1 << 20) -> None:
         capacity = max(capacity, max(sketch.parts) + 1)
@@ -53,7 +68,8 @@ class State:
         self.slot, self.trial = np.arange(0, 2 * capacity, 2), np.arange(0, 2 * capacity, 2)
         self.rows = 0
         self._edits: Parts = {}
-        self._edited = np.zeros(capacity, np.int64)
+        self._edited = np.full(capacity, UNEDITED)
+        self._rise = 0.0  # in the loss, by the last run
         if not self.rewrite(sketch.parts):
             raise ValueError("the sketch breaks a limit")
 
@@ -66,8 +82,11 @@ class State:
         return True
 
     def sketch(self) -> Sketch:
-        kept = sorted({*range(self.inputs), *self.now.order.tolist()})
-        return Sketch({index: self.parts[index] for index in kept}, self.inputs, len(self.outputs), self.scale)
+        return Sketch({index: self.parts[index] for index in self.live()}, self.inputs, len(self.outputs), self.scale)
+
+    def live(self) -> list[int]:
+        """Every input, and the parts that the outputs need. `parts` also holds those that edits have left behind."""
+        return sorted({*range(self.inputs), *self.now.order.tolist()})
 
     def load(self, columns: Singles, targets: Singles) -> None:
         """Take a new batch: (inputs, rows) and (outputs, rows), where the rows are a multiple of 128."""
@@ -86,6 +105,7 @@ class State:
         self.rescale(self.scale)
 
     def rescale(self, scale: float) -> None:
+        """Set what one step of an output stands for, and measure the loss afresh."""
         self.scale, outputs = scale, self.slot[self.outputs]
         if len(outputs) == 1:
             self.loss = losses.squared_loss(self.sums[outputs[0]], scale, self.targets[0])
@@ -115,9 +135,19 @@ class State:
         """Where an edit's value goes."""
         return self.planes[self.slot[index] ^ 1]
 
+    def slots_with_spare(self, index: int) -> Ints:
+        """As `slot`, but for reading what has been put in one part's `spare_planes`."""
+        slot = self.slot.copy()
+        slot[index] ^= 1
+        return slot
+
     def width(self, index: int) -> int:
         """How many of a part's bits may be read."""
         return int(self.now.widths[index])
+
+    def bits_read(self, index: int) -> int:
+        """How many of a part's top bits it takes to hold all those that are read."""
+        return int(self.now.used[index]).bit_length()
 
     def is_output(self, index: int) -> bool:
         return self.inputs <= index < self.first_hidden
@@ -147,7 +177,7 @@ class State:
                 structure.store_sum(draft.records, index, addend_array(part.addends), part.bias, self.prices)
                 draft.widths[index] *= not self.is_output(index)  # nothing reads an output
         count, draft.area = structure.survey(draft.records, self.outputs, self.prices, self.max_depth, draft.facts)
-        draft.order = draft.facts[0, :count]
+        draft.order = draft.facts[ORDER, :count]
         return draft.area
 
     def run(self, rows: int = 0) -> float:
@@ -203,5 +233,5 @@ class State:
 
     def _discard(self) -> None:
         for index in self._edits:
-            self.draft.as_bytes[index], self._edited[index] = self.now.as_bytes[index], 0
+            self.draft.as_bytes[index], self._edited[index] = self.now.as_bytes[index], UNEDITED
         self._edits = {}

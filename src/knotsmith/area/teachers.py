@@ -23,9 +23,9 @@ Learner = Callable[[Singles, Singles, int], Teacher]
 
 _CHUNK = 2048
 _MAX_KERNEL_ROWS = 3000
-_GAINS = (1, 2, 3, 4, 6, 8, 11, 15)
+_GAINS = (1, 2, 3, 4, 6, 8, 11, 15)  # tried for turning a kernel model's scores into logits
 _MAX_TREE_WORK = 5000  # inputs, times the trees in a round
-_MAX_PAIRS = 8
+_MAX_PAIRS = 8  # of correlated columns, whose differences the trees are given
 _BLEND_STEPS = 12
 
 
@@ -123,6 +123,7 @@ def _constant(x: Singles, y: Singles, seed: int) -> Teacher:
 
 
 def _fitted(regressor: Any, classifier: Any, features: Callable[[Singles], Any], x: Singles, y: Singles) -> Teacher:
+    """Whichever of the two models suits the targets, fitted on the `features` of x."""
     if y.shape[1] == 1:
         regressor.fit(features(x), y[:, 0])
         return lambda rows: regressor.predict(features(rows))[:, None]
@@ -140,9 +141,8 @@ def _linear(x: Singles, y: Singles, seed: int) -> Teacher:
 
 def _ranked(x: Singles) -> Callable[[Singles], Singles]:
     """Maps each column onto a normal distribution. Skewed amounts become like logarithms, so ratios become linear."""
-    ranks = QuantileTransformer(n_quantiles=min(len(x), 50), output_distribution="normal", subsample=None).fit(
-        x[:20_000]
-    )
+    ranks = QuantileTransformer(n_quantiles=min(len(x), 50), output_distribution="normal", subsample=None)
+    ranks.fit(x[:20_000])
     return lambda rows: ranks.transform(rows).clip(-3, 3)
 
 

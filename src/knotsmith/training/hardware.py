@@ -1,10 +1,15 @@
 """A run's network as hardware, in the table's own units."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from knotsmith.area.counting import area_of
+from knotsmith.area.prices import FABRICS
 from knotsmith.core.errors import InputError
+from knotsmith.core.ports import PLAIN_PORTS
 from knotsmith.functions import as_target
 from knotsmith.network import NetworkDesign
 from knotsmith.network.classes import Classifier
@@ -50,7 +55,23 @@ def _circuit_design(run: Run, network: IntegerNetwork, options: NetworkOptions) 
     rows = np.vstack([run.test_inputs, run.calibration]) * encoding.input_scale + encoding.input_mean
     options = replace(options, device=options.device or record["device"])
     names = encoding.input_names, run.target.output_names
-    return NetworkDesign.of(network, *names, rows, scores=scores, classifier=classifier_of(run), options=options)
+    design = NetworkDesign.of(network, *names, rows, scores=scores, classifier=classifier_of(run), options=options)
+    return _counted(design, record) if options.device == record["device"] else design
+
+
+def _counted(design: NetworkDesign, record: Mapping[str, Any]) -> NetworkDesign:
+    """With its area counted as training counted it, and notes on whatever comes on top of the budget."""
+    total, notes = round(area_of(design.network, FABRICS[design.device])), []
+    if design.classifier and design.classifier.is_decided:
+        excess = total - record["budget"]
+        verdict = f"{excess:,} over" if excess > 0 else "within"
+        notes.append(
+            f"Choosing the class takes {total - record['area']:,} of those {total:,} {record['unit']}, which is "
+            f"{verdict} the budget of {record['budget']:,}."
+        )
+    if design.device != "cpu" and (design.stages or design.ports != PLAIN_PORTS):
+        notes.append("The area leaves out registers, further lanes and stream ports. Synthesis measures them all.")
+    return replace(design, counted_area=total, notes=tuple(notes))
 
 
 def classifier_of(run: Run) -> Classifier | None:

@@ -4,19 +4,19 @@ The model of a row's loss is `a * v + b * v**2`, where v is the value. It is exa
 addend of a regression's output. A `Sample` holds a and b for the rows that matter.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from knotsmith.area.kernels.records import INPUT, Records
 from knotsmith.area.kernels.simulation import addresses
-from knotsmith.area.kernels.structure import INPUT, Records
-from knotsmith.area.parts import Planes, Shorts, Singles
+from knotsmith.area.parts import BIT, F32, SOURCE, Planes, Shorts, Singles
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import compiled, compiled_sums
 from knotsmith.core.lanes import LANES, lowest_lane, mask_of, sum_where
 
-_F: Any = np.float32  # Any, since kernels hand these back to Python as floats
+A, B = range(2)  # the columns of the model's a and b, wherever an array holds both
 
 
 class Sample(NamedTuple):
@@ -29,11 +29,11 @@ def add_probe(old: Shorts, new: Shorts, linear: Singles, bend: Singles, response
     """Add what one move of the value did to the rows of `response`: slopes, bends, and how many moves gave them."""
     slopes, bends, moves = response[0], response[1], response[2]
     for row in range(len(slopes)):
-        step = _F(new[row]) - _F(old[row])
-        inverse = _F(1) / step if step != 0 else _F(0)
+        step = F32(new[row]) - F32(old[row])
+        inverse = F32(1) / step if step != 0 else F32(0)
         slopes[row] += linear[row] * inverse
         bends[row] += bend[row] * inverse * inverse
-        moves[row] += _F(step != 0)
+        moves[row] += F32(step != 0)
 
 
 @compiled_sums
@@ -42,19 +42,20 @@ def draw_sample(
 ) -> tuple[NDArray[np.uint32], Singles, float]:
     """Up to about `count` rows, drawn by how much they matter, and the model's loss at the `current` values."""
     slopes, bends, moves, rows = response[0], response[1], response[2], len(dice)
-    all_slopes = all_bends = _F(1e-30)
+    all_slopes = all_bends = F32(1e-30)
     for row in range(rows):
         all_slopes += abs(slopes[row])
         all_bends += bends[row]
-    by_slope, by_bend = _F(0.6 * count / all_slopes), _F(0.6 * count / all_bends)
-    drawn, a, b = np.empty(rows, np.int8), np.empty(rows, _F), np.empty(rows, _F)
-    loss, total = _F(0), 0
+    # A row's chance of being drawn grows with both, and its weight is one over that chance.
+    by_slope, by_bend = F32(0.6 * count / all_slopes), F32(0.6 * count / all_bends)
+    drawn, a, b = np.empty(rows, np.int8), np.empty(rows, F32), np.empty(rows, F32)
+    loss, total = F32(0), 0
     for row in range(rows):
-        chance = min(abs(slopes[row]) * by_slope + bends[row] * by_bend, _F(1))
-        share = _F(1) / (chance * moves[row] * _F(rows)) if dice[row] < chance else _F(0)
-        value = _F(current[row])
+        chance = min(abs(slopes[row]) * by_slope + bends[row] * by_bend, F32(1))
+        share = F32(1) / (chance * moves[row] * F32(rows)) if dice[row] < chance else F32(0)
+        value = F32(current[row])
         drawn[row], b[row] = dice[row] < chance, bends[row] * share
-        a[row] = slopes[row] * share - _F(2) * b[row] * value
+        a[row] = slopes[row] * share - F32(2) * b[row] * value
         loss += (a[row] + b[row] * value) * value
     picked = np.empty(rows, np.uint32)
     for block in range(rows // LANES):
@@ -63,9 +64,9 @@ def draw_sample(
             picked[total] = block * LANES + lowest_lane(mask)
             mask &= mask - np.uint64(1)
             total += 1
-    weights = np.empty((total, 2), _F)
+    weights = np.empty((total, 2), F32)
     for j in range(total):
-        weights[j, 0], weights[j, 1] = a[picked[j]], b[picked[j]]
+        weights[j, A], weights[j, B] = a[picked[j]], b[picked[j]]
     return picked[:total], weights, loss
 
 
@@ -82,7 +83,8 @@ def transpose(planes: Planes, slot: Ints, taps: Ints, packed: Planes) -> None:
 
 @compiled
 def _least_on_grid(a: float, b: float, offset: float, step: float, top: float) -> float:
-    value = offset + step * min(max(np.floor((-a / (_F(2) * b) - offset) / step + _F(0.5)), _F(0)), top)
+    """The least of `a * v + b * v**2`, where v is `offset + step * word` for a word from 0 to `top`."""
+    value = offset + step * min(max(np.floor((-a / (F32(2) * b) - offset) / step + F32(0.5)), F32(0)), top)
     return (a + b * value) * value
 
 
@@ -94,6 +96,7 @@ def screen(
 
     The words lie on the `grid`: an offset, a step and the largest word.
     """
+    # The rows are sorted by their cell, the address that they have so far, so that each cell's are summed in one run.
     ends = np.zeros(LANES + 1, np.int64)
     cells = np.empty(len(rows), np.uint8)
     for j in range(len(rows)):
@@ -101,14 +104,14 @@ def screen(
         ends[cells[j] + 1] += 1
     ends = np.cumsum(ends)
     cursor, by_cell, their_weights = ends.copy(), np.empty_like(rows), np.empty_like(weights)
-    totals = np.zeros((LANES, 2), _F)
+    totals = np.zeros((LANES, 2), F32)
     for j in range(len(rows)):
-        cell, a, b = cells[j], weights[j, 0], weights[j, 1]
-        by_cell[cursor[cell]], their_weights[cursor[cell], 0], their_weights[cursor[cell], 1] = rows[j], a, b
-        totals[cell, 0], totals[cell, 1], cursor[cell] = totals[cell, 0] + a, totals[cell, 1] + b, cursor[cell] + 1
+        cell, a, b = cells[j], weights[j, A], weights[j, B]
+        by_cell[cursor[cell]], their_weights[cursor[cell], A], their_weights[cursor[cell], B] = rows[j], a, b
+        totals[cell, A], totals[cell, B], cursor[cell] = totals[cell, A] + a, totals[cell, B] + b, cursor[cell] + 1
     # Each half of a cell is drawn toward the whole cell's value, as if by three more rows.
-    pull = _F(3 * totals[:, 1].sum() / (len(rows) + 1) + 1e-30)
-    losses, sums = np.zeros((len(groups), LANES), _F), np.empty((2, LANES), _F)
+    pull = F32(3 * totals[:, B].sum() / (len(rows) + 1) + 1e-30)
+    losses, sums = np.zeros((len(groups), LANES), F32), np.empty((2, LANES), F32)
     offset, step, top = grid[0], grid[1], grid[2]
     for k in range(len(groups)):
         loss = losses[k]
@@ -117,13 +120,13 @@ def screen(
             if start == stop:
                 continue
             sum_where(packed[groups[k]], by_cell[start:stop], their_weights[start:stop], sums)
-            a, b = totals[cell, 0], totals[cell, 1]
-            mean = -a / (_F(2) * (b + pull))
-            lean = _F(-2) * pull * mean
+            a, b = totals[cell, A], totals[cell, B]
+            mean = -a / (F32(2) * (b + pull))
+            lean = F32(-2) * pull * mean
             for lane in range(LANES):
-                ones = _least_on_grid(sums[0, lane] + lean, sums[1, lane] + pull, offset, step, top)
+                ones = _least_on_grid(sums[A, lane] + lean, sums[B, lane] + pull, offset, step, top)
                 zeros = _least_on_grid(
-                    a - sums[0, lane] + lean, max(b - sums[1, lane], _F(0)) + pull, offset, step, top
+                    a - sums[A, lane] + lean, max(b - sums[B, lane], F32(0)) + pull, offset, step, top
                 )
                 loss[lane] += ones + zeros - lean * mean
     return losses
@@ -138,7 +141,7 @@ def best_taps(losses: Singles, groups: Ints, pool: Ints, surcharges: Singles, ex
             score = losses[k, place % LANES] + surcharges[place]
             if score < scores[count - 1]:
                 for j in range(len(excluded)):
-                    if excluded[j, 0] == pool[place, 0] and excluded[j, 1] == pool[place, 1]:
+                    if excluded[j, SOURCE] == pool[place, SOURCE] and excluded[j, BIT] == pool[place, BIT]:
                         score = np.inf
                 at = count
                 while at and score < scores[at - 1]:
@@ -150,7 +153,7 @@ def best_taps(losses: Singles, groups: Ints, pool: Ints, surcharges: Singles, ex
 @compiled
 def surcharges(records: Records, pool: Ints, barred: NDArray[np.bool_], used: Ints, price: float) -> Singles:
     """The loss that each tap must save for the logic that it would add: infinite where it may not be read."""
-    out = np.zeros(len(pool), _F)
+    out = np.zeros(len(pool), F32)
     for place in range(len(pool)):
         source, bit = pool[place]
         is_input = records[source].kind == INPUT

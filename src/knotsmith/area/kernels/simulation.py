@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from knotsmith.area.kernels.structure import INPUT, SUM, Records
-from knotsmith.area.parts import FULL, WINDOW, Planes, Shorts, Singles
+from knotsmith.area.kernels.records import INPUT, SUM, Records
+from knotsmith.area.parts import BIT, FULL, SOURCE, WINDOW, Planes, Shorts, Singles
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import borrowing, compiled
 from knotsmith.core.lanes import LANES, add_where, mask_of
 
-CHANGED, NEW = 1, 2
+UNEDITED, CHANGED, NEW = range(3)  # a NEW part has no earlier value
 
 
 @compiled
@@ -50,7 +50,7 @@ def add_addend(total: Shorts, planes: Planes, bits: int, place: int, sign: int) 
 def addresses(planes: Planes, slot: Ints, taps: Ints, rows: int) -> np.ndarray:
     address = np.zeros(rows, np.uint8)
     for j in range(len(taps)):
-        plane = planes[slot[taps[j, 0]], taps[j, 1]]
+        plane = planes[slot[taps[j, SOURCE]], taps[j, BIT]]
         for block in range(rows // LANES):
             add_where(address, block, plane[block], 1 << j)
     return address
@@ -81,7 +81,7 @@ def _of_four(truth: np.int64, a: Planes, b: Planes, c: Planes, d: Planes, out: P
 @compiled
 @borrowing
 def _look_up(node: Any, planes: Planes, slot: Ints, out: Planes, quarters: Planes) -> None:
-    # The truth table ignores a tap past the last, and the record names some plane there.
+    # Six taps are always read. Those past the table's last are stale, but its truth table does not depend on them.
     source, bit = node.source, node.bits
     a, b = planes[slot[source[0]], bit[0]], planes[slot[source[1]], bit[1]]
     c, d = planes[slot[source[2]], bit[2]], planes[slot[source[3]], bit[3]]
@@ -112,7 +112,7 @@ def propagate(
 ) -> None:
     """Compute each edited part, and whatever depends on a part whose `trial` slot differs, in its other slot.
 
-    `edited` is `CHANGED`, `NEW` for a part that has no earlier value, or else 0. Only so many `rows` are run.
+    `edited` says of each part whether it is `UNEDITED`, `CHANGED` or `NEW`. Only so many `rows` are run.
     """
     quarters = np.empty((4, rows // LANES), np.uint64)
     for index in order:
@@ -122,14 +122,14 @@ def propagate(
         moved = 0
         for j in range(node.count):
             moved += trial[node.source[j]] != slot[node.source[j]]
-        if not moved and not edited[index]:
+        if not moved and edited[index] == UNEDITED:
             continue
         trial[index] = slot[index] ^ 1
         if node.kind != SUM:
             _look_up(node, planes, trial, planes[trial[index]], quarters)
             continue
         total = sums[trial[index]][:rows]
-        # Of a long sum, only the addends that differ are taken out and put back.
+        # A long sum starts from its earlier value, with the `kept` addends in it, and only those that differ change.
         kept = before.count if edited[index] != NEW and node.count > 2 * moved else 0
         if kept:
             previous, step = sums[slot[index]], np.int16(node.bias - before.bias)

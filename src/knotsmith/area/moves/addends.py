@@ -15,7 +15,7 @@ def draw_addends(search: Search, counts: Sequence[int]) -> tuple[int, list[int]]
 
 
 def replaced(search: Search, index: int, removed: Sequence[int], added: Sequence[Addend], offset: float) -> Sum:
-    """A sum with other addends. The rest keep their positions where they can, so that they are not added again."""
+    """A sum with other addends. The rest keep their positions where they can, which saves running them again."""
     old = search.state.part(index, Sum)
     addends, waiting = list(old.addends), list(added)
     for position in sorted(removed, reverse=True):
@@ -60,8 +60,8 @@ def _add_best(site: Site, removed: Sequence[int], sources: Sequence[int]) -> boo
     if not sources:
         return False
     search, state = site.search, site.state
-    _, rise, addend, offset = min(site.added_value(each, state.planes_of(each), state.width(each)) for each in sources)
-    return search.attempt({site.reader: replaced(search, site.reader, removed, [addend], offset)}, rise)
+    best = min(site.added_value(source, state.planes_of(source), state.width(source)) for source in sources)
+    return search.attempt({site.reader: replaced(search, site.reader, removed, [best.addend], best.offset)}, best.rise)
 
 
 def _add_constant(search: Search, index: int, removed: Sequence[int]) -> bool:

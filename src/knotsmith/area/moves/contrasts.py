@@ -25,9 +25,8 @@ def add_contrast(search: Search) -> bool:
     columns = state.columns[:, :_ROWS] - state.columns[:, :_ROWS].mean(axis=1, keepdims=True)
     sizes = np.linalg.norm(columns, axis=1) + 1e-30
     correlations = columns @ columns[first] / sizes / sizes[first]
-    partners = np.flatnonzero(
-        (np.abs(correlations) > _LEAST_CORRELATION) & (state.now.widths[: state.inputs] > 1)
-    ).tolist()
+    is_amount = state.now.widths[: state.inputs] > 1
+    partners = np.flatnonzero((np.abs(correlations) > _LEAST_CORRELATION) & is_amount).tolist()
     if first not in partners or len(partners) < 2:
         return False
     second = draw.choice([partner for partner in partners if partner != first])

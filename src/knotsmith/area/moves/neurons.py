@@ -6,13 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from knotsmith.area.kernels import simulation, tabulation
+from knotsmith.area.kernels.pricing import free_bias_place
 from knotsmith.area.moves.addends import draw_addends, replaced
 from knotsmith.area.parts import FULL, MAX_VALUE, WINDOW, Addend, Parts, Shorts, Sum, WordTable, addend_array, top_taps
 from knotsmith.area.search import Search
-from knotsmith.area.site import Site
+from knotsmith.area.site import AddendOption, Site, TableOption
+from knotsmith.core.lanes import LANES
 
 _CLIMB_STEPS = 20
 _CLIMB_SHARE = 2  # the climb reads one row in this many
+_ONLY_CURVED, _ONLY_STRAIGHT = 0.5, 0.2  # the shares of new sums that are added in just one of the two ways
 TOP_PLACE = 10  # the place above a new addend's highest bit
 
 
@@ -22,15 +25,17 @@ def add_neuron(search: Search) -> bool:
     site, state = Site.in_sum(search, index, removed), search.state
     start = [addend for j in removed for addend in _behind(search, state.part(index, Sum).addends[j])]
     start = start or _any_addend(site, TOP_PLACE)
-    total, bits = np.empty(max(search.rows // _CLIMB_SHARE // 64, 1) * 64, np.int16), search.any_size()
+    total, bits = np.empty(max(search.rows // _CLIMB_SHARE // LANES, 1) * LANES, np.int16), search.any_size()
     count = np.searchsorted(site.sample.rows, len(total))
     rows, weights = site.sample.rows[:count], site.sample.weights[:count]
     least, best = math.inf, None
     for step in range(_CLIMB_STEPS if start else 0):
+        # The first third of the steps try neighbours of the start, and the rest those of the best so far.
         addends = _mutated(site, best.addends if best and 3 * step > _CLIMB_STEPS else start)
         if hidden := windowed(search, addends, total):
             cells = tabulation.cells_of(rows, weights, tabulation.top_bits(total, hidden.bias, bits), 1 << bits)
             widths = sorted(addend.bits + 1 for addend in hidden.addends)
+            # Roughly: every addend but the widest takes an adder of its own width.
             area = search.prices.adder_bit * sum(widths[:-1]) + search.prices.term * len(widths)
             if (score := tabulation.ideal_loss(cells) * search.rows / len(total) + search.price * area) < least:
                 least, best = score, hidden
@@ -53,21 +58,19 @@ def attempt_neuron(site: Site, removed: Sequence[int], hidden: Sum, sources: Par
     total, planes = state.integers(hidden.addends, search.rows) + np.int16(hidden.bias), state.spare_planes(inner)
     simulation.slice_value(total, planes)
     edits = sources | {inner: hidden}
-    added, kind = [], search.random.random() if search.has_tables else 1
-    if kind > 0.5:
-        most_bits = WINDOW - min(min(addend.place for addend in hidden.addends), WINDOW - 1)
-        _, rise, addend, offset = site.added_value(inner, planes, most_bits)
-        added.append(addend)
-        rest = site.current.copy()
+    added, draw = [], search.random.random() if search.has_tables else 1
+    option: AddendOption | TableOption
+    if draw > _ONLY_CURVED:
+        option = site.added_value(inner, planes, WINDOW - min(hidden.lowest_place, WINDOW - 1))
+        added.append(addend := option.addend)
+        rest = site.current.copy()  # what is left for a curve to stand in for
         simulation.add_addend(rest, planes, addend.bits, addend.place, -addend.sign)
         site = Site(search, index, site.response, rest)
-    if kind < 0.8:
-        slot = state.slot.copy()
-        slot[inner] ^= 1
-        _, rise, table, place, offset = site.added_table(top_taps(inner, search.any_size()), slot)
-        edits[curve] = table
-        added.append(Addend(curve, table.width, place))
-    return search.attempt(edits | {index: replaced(search, index, removed, added, offset)}, rise)
+    if draw < 1 - _ONLY_STRAIGHT:
+        option = site.added_table(top_taps(inner, search.any_size()), state.slots_with_spare(inner))
+        edits[curve] = option.table
+        added.append(Addend(curve, option.table.width, option.place))
+    return search.attempt(edits | {index: replaced(search, index, removed, added, option.offset)}, option.rise)
 
 
 def windowed(search: Search, addends: Sequence[Addend], total: Shorts) -> Sum | None:
@@ -76,6 +79,7 @@ def windowed(search: Search, addends: Sequence[Addend], total: Shorts) -> Sum | 
     if not addends:
         return None
     mean, spread = tabulation.add_up(state.planes, state.slot, addend_array(addends), total)
+    # The window gets 2.5 to 7 standard deviations.
     shift = round(math.log2((FULL + 1) / (max(spread, 1) * draw.uniform(2.5, 7))))
     if min(addend.place for addend in addends) + shift < 0:
         return None
@@ -85,14 +89,14 @@ def windowed(search: Search, addends: Sequence[Addend], total: Shorts) -> Sum | 
     if shift:
         mean, spread = tabulation.add_up(state.planes, state.slot, addend_array(hidden.addends), total)
     if hidden.least == 0 and hidden.reach <= FULL and draw.random() < 0.7:
-        return hidden
+        return hidden  # It fits the window as it is, and so takes no logic to saturate.
     bias = free_bias(search, hidden, FULL / 2 - mean + spread * draw.gauss(0, 0.5))
     return hidden._replace(bias=bias) if abs(bias) <= MAX_VALUE else None
 
 
 def free_bias(search: Search, hidden: Sum, wanted: float, steps: int = 0) -> int:
     """The nearest bias that needs no adder, since it reaches only the sum's top bits; or one `steps` away from it."""
-    grid = 1 << max(hidden.reach.bit_length() - (search.prices.fan_in - 1), 0)
+    grid = 1 << free_bias_place(hidden.reach, search.prices.fan_in)
     return (round(wanted / grid) + steps) * grid
 
 
@@ -117,6 +121,7 @@ def _any_addend(site: Site, top: int) -> list[Addend]:
 
 
 def _mutated(site: Site, start: Sequence[Addend]) -> list[Addend]:
+    """With one addend added, swapped for another or dropped, or with its place or its number of bits changed."""
     draw, addends = site.search.random, list(start)
     position, kind, step = draw.randrange(len(addends)), draw.random(), draw.choice((-1, 1))
     addend = addends[position]

@@ -8,7 +8,7 @@ import numpy as np
 from knotsmith.area.moves.addends import draw_addends, replaced
 from knotsmith.area.parts import WINDOW, Addend, Parts, Singles, Sum, Tap, WordTable, top_taps
 from knotsmith.area.search import Search
-from knotsmith.area.site import ANY_VALUE, Option, Site, word_grid
+from knotsmith.area.site import ANY_VALUE, Site, TableOption, word_grid
 
 _TRIES = 2  # at one site, since making the site is about half of a move's work
 
@@ -39,7 +39,7 @@ def _change_table(search: Search, *, rewires: bool) -> bool:
     else:
         site, grid = Site.at_table(search, index), word_grid(table.width, WINDOW - table.width)
 
-    def fit(taps: Sequence[Tap]) -> Option:
+    def fit(taps: Sequence[Tap]) -> TableOption:
         return site.added_table(taps) if owner else site.table_of_width(taps, table.width)
 
     for _ in range(_TRIES if rewires else 1):
@@ -67,9 +67,8 @@ def add_table(search: Search) -> bool:
     site, taps = Site.in_sum(search, index, removed), []
     if removed and draw.random() < 0.8:
         choices = [_taps_for(search, state.part(index, Sum).addends[position]) for position in removed]
-        taps = [*dict.fromkeys(tap for rank in zip_longest(*choices) for tap in rank if tap)][
-            : size - draw.randrange(2)
-        ]
+        in_turn = dict.fromkeys(tap for rank in zip_longest(*choices) for tap in rank if tap)
+        taps = list(in_turn)[: size - draw.randrange(2)]
     elif draw.random() < 0.5 and (start := site.any_tap()):
         # A start that is no use alone can still be half of a pair that is.
         taps = [Tap(start.source, bit) for bit in range(min(start.bit + 1, size - 1))]
@@ -112,12 +111,12 @@ def dissolve_table(search: Search) -> bool:
     option, edits = site.table_of_width(taps, 1), Parts()
     for reader in readers:
         table = state.part(reader, WordTable)
-        old = sum(1 << position for position, tap in enumerate(table.taps) if tap.source == index)
+        # The new tap may be the inverse of the old one, so the address bits in `mask` go through the fitted words.
+        mask = sum(1 << position for position, tap in enumerate(table.taps) if tap.source == index)
         address = np.arange(len(table.words))
-        words = table.words[address & ~old | old * option.table.words[(address & old > 0).astype(int)]]
-        edits[reader] = WordTable(
-            tuple(taps[0] if tap.source == index else tap for tap in table.taps), words, table.width
-        )
+        words = table.words[address & ~mask | mask * option.table.words[(address & mask > 0).astype(int)]]
+        rewired = tuple(taps[0] if tap.source == index else tap for tap in table.taps)
+        edits[reader] = WordTable(rewired, words, table.width)
     return search.attempt(edits, option.rise)
 
 
@@ -141,12 +140,12 @@ def _grown(
     start: Sequence[Tap],
     size: int,
     grid: Singles,
-    fit: Callable[[Sequence[Tap]], Option],
+    fit: Callable[[Sequence[Tap]], TableOption],
     avoided: Sequence[Tap] = (),
-) -> Option:
+) -> TableOption:
     """A table whose taps were added to `start` one at a time, each among the best, until it has `size` of them."""
     search, taps = site.search, list(start)
-    if search.bases:
+    if search.bases:  # A spline reads the top bits of one value.
         sources = taps[:1] or site.best_taps([], ANY_VALUE, 1, tops=True)
         return fit([tap for source, _ in sources for tap in top_taps(source, min(size, site.state.width(source)))])
     while len(taps) < size - 1 and (best := site.best_taps(taps, grid, 3, avoided)):

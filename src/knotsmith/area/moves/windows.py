@@ -9,8 +9,8 @@ from knotsmith.area.search import Search
 from knotsmith.area.site import Site
 
 _TRIES = 3
-_MAX_REFITTED = 3
-_MEAN_ROWS = 4096
+_MAX_REFITTED = 3  # tables; a value that more of them read moves only as far as their words can bear
+_MEAN_ROWS = 4096  # on which a reader's mean is measured
 
 
 def move_window(search: Search) -> bool:
@@ -18,21 +18,20 @@ def move_window(search: Search) -> bool:
         return False
     state, draw = search.state, search.random
     index = draw.choice(search.windows)
-    part, readers, depth = state.parts[index], state.readers(index), int(state.now.used[index]).bit_length()
+    part, readers, bits = state.parts[index], state.readers(index), state.bits_read(index)
     tables = [reader for reader in readers if isinstance(state.parts[reader], WordTable)]
     refits = len(tables) <= _MAX_REFITTED and draw.random() < 0.7
     sites = {reader: Site.at_table(search, reader) for reader in tables if refits}
-    slot, planes = state.slot.copy(), state.spare_planes(index)
-    slot[index] ^= 1
+    slot, planes = state.slots_with_spare(index), state.spare_planes(index)
     for _ in range(_TRIES):
         # Tables that keep their words can bear a move of only about one step of the lowest bit that is read.
-        shift = draw.gauss(0, 2.0 ** -draw.uniform(1 if refits else 0.7 * depth, depth + 3))
+        shift = draw.gauss(0, 2.0 ** -draw.uniform(1 if refits else 0.7 * bits, bits + 3))
         zoom = draw.choice((-1, 1)) if draw.random() < 0.15 else 0
-        new = (
-            _moved_input(search, part, shift, zoom)
-            if isinstance(part, Input)
-            else _moved_sum(search, index, shift, zoom)
-        )
+        new: Input | Sum | None
+        if isinstance(part, Input):
+            new = _moved_input(search, part, shift, zoom)
+        else:
+            new = _moved_sum(search, index, shift, zoom)
         if new is None or new == part:
             continue
         if isinstance(new, Input):
@@ -61,6 +60,7 @@ def _moved_input(search: Search, old: Input, shift: float, zoom: int) -> Input |
 
 
 def _moved_sum(search: Search, index: int, shift: float, zoom: int) -> Sum | None:
+    """As `_moved_input`. Half of the shifts go to a bias that needs no adder."""
     old, draw = search.state.part(index, Sum), search.random
     if zoom:
         pivot = draw.choice((0, FULL + 1 >> 1, FULL + 1))
