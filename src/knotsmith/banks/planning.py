@@ -44,17 +44,17 @@ class Planned(NamedTuple):
 def plan(corridors: Corridors, job: Job, headroom: int | None, advance: Callable[[], None]) -> Planned:
     """Words for `corridors.distinct`. `headroom` is for a bank that must take other curves later."""
     clips, distinct = corridors.saturates or headroom is not None, corridors.distinct
+    sample = _spread(len(distinct), max(_SAMPLED_CODES >> job.input.bits, _FEW))
 
-    @lru_cache(maxsize=64)
+    @lru_cache(maxsize=max(len(sample), 64))  # Each pass goes round the sample, so a smaller cache would never hit.
     def curves(row: int) -> tuple[Corridor, Memory]:
         corridor = corridors[distinct[row]]
-        return unclipped(corridor, job.output) if clips else corridor, Memory.empty()
+        return unclipped(corridor, job.output) if clips else corridor, Memory.empty(corridor.bits)
 
     own = [_own_cost(corridors[distinct[row]], job, advance) for row in _spread(len(distinct), 3)]
     # A loadable bank is for curves that may be rougher than most of these, and its spare precision is added later.
     limit = _LOGIC_LIMIT * (statistics.median_low(own) if headroom is None else 0.8 * max(own))
     prices = Prices(job.device, job.input.bits, len(distinct), limit, clips * job.output.bits)
-    sample = _spread(len(distinct), max(_SAMPLED_CODES >> job.input.bits, _FEW))
     spaces = [
         CommonSpace(
             *(curves(0)[0], job.device, 0, degree, not job.device.has_multiplier, False),

@@ -10,7 +10,7 @@ from knotsmith.compiler.polynomial.real_fit import MAX_DEGREE, deepest
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.jit import borrowing, compiled
 
-_SLOTS = 1 << 13
+_SLOT_BITS = 13
 _HUGE = 1 << 62
 _SCATTERED = 1 << 12
 _FRUGAL_TRIES = 9
@@ -63,8 +63,9 @@ class Memory(NamedTuple):
     last_outputs: Ints  # for a monotone search, times its direction: on the right of a fold, and on the left
 
     @classmethod
-    def empty(cls) -> "Memory":
-        return cls(np.zeros((_SLOTS, MAX_DEGREE + 3)), np.zeros(1, np.int64), np.zeros(2, np.int64))
+    def empty(cls, bits: int = _SLOT_BITS) -> "Memory":
+        """Give the corridor's `bits` for a table no larger than it needs, where thousands are kept at once."""
+        return cls(np.zeros((1 << min(bits, _SLOT_BITS), MAX_DEGREE + 3)), np.zeros(1, np.int64), np.zeros(2, np.int64))
 
 
 class _Span(NamedTuple):
@@ -128,7 +129,7 @@ def segment(bounds: Bounds, model: Model, scope: Scope, memory: Memory, found: S
 def _real_fit(bounds: Bounds, span: _Span, degree: int, cache: Floats) -> Floats:
     """Real coefficients over the segment, then the margin that they leave: see `deepest`."""
     key = ((span.start << 1 | 1 << span.size) << 2) + degree
-    slot = cache[(key * 0x9E3779B1 >> 20) % _SLOTS]
+    slot = cache[(key * 0x9E3779B1 >> 20) & len(cache) - 1]
     if slot[0] != key:
         slot[0] = key
         deepest(bounds.low, bounds.high, span.start, (1 << span.size) + bounds.folded, 2.0**span.size, degree, slot[1:])
