@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from knotsmith.core.piecewise import PiecewisePolynomial as PiecewisePolynomial
     from knotsmith.fitting import fit as fit
     from knotsmith.fitting.result import Fit as Fit
-    from knotsmith.network import NetworkDesign as NetworkDesign
-    from knotsmith.network import compile_network as compile_network
+    from knotsmith.network.design import NetworkDesign as NetworkDesign
+    from knotsmith.network.driver import compile_network as compile_network
     from knotsmith.runtimes import RuntimeTable as RuntimeTable
     from knotsmith.runtimes import runtime_table as runtime_table
     from knotsmith.training.estimators import SplineClassifier as SplineClassifier
@@ -35,7 +35,7 @@ _HOMES = {
     "InfeasibleError": "core.errors",
     "InputError": "core.errors",
     "KnotsmithError": "core.errors",
-    "NetworkDesign": "network",
+    "NetworkDesign": "network.design",
     "PiecewisePolynomial": "core.piecewise",
     "RuntimeTable": "runtimes",
     "SaturationWarning": "core.errors",
@@ -43,12 +43,11 @@ _HOMES = {
     "SplineRegressor": "training.estimators",
     "UnseenDataWarning": "core.errors",
     "compile": "banks",
-    "compile_network": "network",
+    "compile_network": "network.driver",
     "fit": "fitting",
     "load_run": "training.run",
     "runtime_table": "runtimes",
 }
-_EXTRAS = {"nn": "torch", "SplineClassifier": "torch", "SplineRegressor": "torch"}
 
 
 def __getattr__(name: str) -> Any:
@@ -59,7 +58,7 @@ def __getattr__(name: str) -> Any:
     try:
         module = import_module(f"knotsmith.{_HOMES.get(name, name)}")
     except ModuleNotFoundError as error:
-        if error.name in _EXTRAS.values():
+        if error.name == "torch":
             error.add_note(f"knotsmith.{name} needs the torch extra. Run: pip install torch")
         raise
     return module if name == "nn" else getattr(module, name)
@@ -67,4 +66,4 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     """Only what can be imported, so that `help` and `import *` work without the extra."""
-    return [name for name in (*_HOMES, "nn") if name not in _EXTRAS or all(map(find_spec, _EXTRAS.values()))]
+    return [*_HOMES, "nn"] if find_spec("torch") else list(_HOMES)

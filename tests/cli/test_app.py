@@ -9,20 +9,23 @@ from knotsmith.cli.app import COMMANDS
 
 HEAVY = {"torch", "scipy", "numba", "matplotlib", "numpy", "pandas"}
 # Makes an import fail as it does where the package is not installed.
-WITHOUT_TORCH = """
+HIDE = """
 import sys
-class Absent:
-    def find_spec(self, name, *_):
-        if name in ("torch", "sklearn"):
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-sys.meta_path.insert(0, Absent())
-from knotsmith.cli import main
-sys.exit(main(sys.argv[1:]))
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *others: None if name in {names} else find(name, *others)
 """
+WITHOUT_TORCH = HIDE.format(names=["torch", "sklearn"]) + "from knotsmith.cli import main; sys.exit(main(sys.argv[1:]))"
 
 
 def python(code, *words, folder=None):
     return subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, cwd=folder)
+
+
+def loaded_by(code):
+    done = python(f"{code}; import sys; print(*sys.modules)")
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
 
 
 def test_importing_and_help_load_no_numerical_library():
@@ -65,8 +68,13 @@ def test_hardware_users_need_no_torch(tmp_path):
     assert train.stderr.endswith("pip install '.[torch]'\n")
 
 
+def test_predicting_loads_no_compiler_and_the_estimators_no_torch():
+    assert not {"scipy", "knotsmith.compiler"} & loaded_by("import knotsmith.training.prediction")
+    assert "torch" not in loaded_by("import knotsmith.training.for_area.learn; knotsmith.SplineRegressor(area=50)")
+
+
 def test_the_library_lists_what_works_without_torch_and_says_what_to_install():
-    hide = "import sys; sys.modules['torch'] = None"
-    done = python(f"{hide}; from knotsmith import *; import knotsmith; help(knotsmith); knotsmith.nn")
+    hide = HIDE.format(names=["torch"])
+    done = python(f"{hide}from knotsmith import *; import knotsmith; help(knotsmith); knotsmith.nn")
     assert "class Design" in done.stdout
     assert done.stderr.endswith("knotsmith.nn needs the torch extra. Run: pip install torch\n")

@@ -19,6 +19,16 @@ def test_a_format_has_the_names_and_the_limits_of_its_dtype(name):
 
 
 @pytest.mark.parametrize("name", TYPES)
+def test_every_pattern_decodes_as_its_dtype_reads_it(name):
+    form = Format.parse(name)
+    patterns = np.arange(1 << form.bits, dtype=f"u{form.bits // 8}")
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        expected = patterns.view(TYPES[name]).astype(np.float64)
+    assert np.array_equal(form.decode(patterns), expected, equal_nan=True)
+    assert np.array_equal(np.signbit(form.decode(patterns)), np.signbit(expected))
+
+
+@pytest.mark.parametrize("name", TYPES)
 def test_encoding_rounds_as_a_cast_does(name):
     form = Format.parse(name)
     numbers = form.decode(form.layout.ascending())

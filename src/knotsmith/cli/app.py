@@ -1,5 +1,7 @@
 """The list of commands, and the one place where errors become a line and an exit status."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -31,6 +33,8 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if arguments is None:
+        _collect_less_garbage()
     words = sys.argv[1:] if arguments is None else arguments
     try:
         escape_unprintable()
@@ -56,6 +60,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0
+
+
+def _collect_less_garbage() -> None:
+    """Only for a process of the command's own.
+
+    Imports make hundreds of thousands of objects that live to the end. Python's collector would walk them again and
+    again, and several times more at exit, which can take a fifth of a short command.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> int:

@@ -23,7 +23,7 @@ from knotsmith.core.spelling import UNSTATED
 if TYPE_CHECKING:
     from knotsmith.banks import Bank
     from knotsmith.compiler import Design
-    from knotsmith.network import NetworkDesign
+    from knotsmith.network.design import NetworkDesign
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from knotsmith.core.spelling import Spelling
 from knotsmith.training.folder import is_run, refuse_near_run
 
 if TYPE_CHECKING:
-    from knotsmith.network import NetworkDesign
+    from knotsmith.network.design import NetworkDesign
     from knotsmith.network.options import NetworkOptions
 
 _FOR_ONNX = ("calibration", "test", "target", "ignore")

@@ -68,11 +68,12 @@ class FloatLayout:
         return np.frexp(np.fmax(size, 2.0**self.least_exponent))[1].astype(np.int64) - 1
 
     def decode(self, codes: ArrayLike) -> Floats:
-        import ml_dtypes
-
-        patterns = np.asarray(codes).astype(f"u{self.bits // 8}")
-        with np.errstate(invalid="ignore"):  # a signalling NaN
-            return patterns.view(getattr(ml_dtypes, self.dtype, self.dtype)).astype(np.float64)
+        patterns = np.asarray(codes).astype(np.int64)
+        ranks = patterns & (self.sign_bit - 1)
+        sizes = np.where(ranks > self.top_rank, np.nan, self.at_rank(ranks))
+        if self.has_infinity:
+            sizes = np.where(ranks == self.top_rank, np.inf, sizes)
+        return np.where(patterns & self.sign_bit, -sizes, sizes)
 
     def encode(self, values: ArrayLike) -> Ints:
         """To nearest, ties to even. A cast would round a float64 twice, and would turn e4m3's overflow into NaN."""

@@ -8,9 +8,6 @@
 | `lowering`, `sharing`, `sums` | the integer network as a circuit |
 | `firmware` | the integer network as C |
 | `compiled`, `design`, `page`, `driver` | what users hold, and `compile_network` |
+
+This file imports none of them, so that predicting with an integer network does not load the compiler.
 """
-
-from knotsmith.network.design import NetworkDesign
-from knotsmith.network.driver import compile_network
-
-__all__ = ["NetworkDesign", "compile_network"]

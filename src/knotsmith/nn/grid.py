@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,7 +15,11 @@ from knotsmith.splines.stored import decode_extra_state, grid_fields, is_exact
 def as_stored(tensor: Tensor) -> NDArray[Any]:
     """As an array of the same dtype, which tells whether the tensor was rounded."""
     tensor = gathered(tensor.detach()).cpu()
-    return tensor.view(torch.int16).numpy().view(bfloat16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    if tensor.dtype != torch.bfloat16:
+        return tensor.numpy()
+    from ml_dtypes import bfloat16  # here, since it takes longer to import than NumPy and pandas together
+
+    return tensor.view(torch.int16).numpy().view(bfloat16)
 
 
 def stored_grid(extra: Tensor, current: Grid) -> Grid:

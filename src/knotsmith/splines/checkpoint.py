@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import StrPath
 from knotsmith.core.piecewise import PiecewisePolynomial
+from knotsmith.core.wording import listed
 from knotsmith.splines.stored import KEYS, StoredSpline, decode_spline
 
 # A metadata entry: JSON that gives, for each tensor that was left out for being tied, the key of its twin.
@@ -31,8 +32,11 @@ class Checkpoint:
         try:
             for part in _parts(self.path):
                 file = safe_open(part, framework)
+                keys = file.keys()
+                if framework == "numpy" and any(file.get_slice(key).get_dtype() == "BF16" for key in keys):
+                    import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16, and is slow to import)
                 self.metadata |= file.metadata() or {}
-                self._readers |= dict.fromkeys(file.keys(), file.get_tensor)
+                self._readers |= dict.fromkeys(keys, file.get_tensor)
             self.tied: dict[str, str] = json.loads(self.metadata.get(TIED, "{}"))
             self._readers |= {key: self._readers[twin] for key, twin in self.tied.items()}
         except FileNotFoundError as error:
@@ -79,8 +83,6 @@ def is_checkpoint(path: Path) -> bool:
 
 def read_layers(path: StrPath) -> dict[str, StoredSpline]:
     """Every spline layer of a saved model, by its name in the model."""
-    import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
-
     checkpoint = Checkpoint(path, "numpy")
     names = checkpoint.layers_with(KEYS)
     if not names:
@@ -94,9 +96,9 @@ def read_layer(path: StrPath, name: str | None) -> StoredSpline:
     if not name and len(layers) == 1:
         return next(iter(layers.values()))
     if name not in layers:
-        listed = _first_few(f"{name} ({layer.channels:,} channels)" for name, layer in layers.items())
+        known = listed([f"{name} ({layer.channels:,} channels)" for name, layer in layers.items()], 6)
         problem = f"has no spline layer {name!r}" if name else "has several spline layers"
-        raise InputError(f"{path} {problem}. Give --activation LAYER:CHANNEL, from: {listed}.")
+        raise InputError(f"{path} {problem}. Give --activation LAYER:CHANNEL, from: {known}.")
     return layers[name]
 
 
@@ -119,8 +121,3 @@ def _parts(path: Path) -> list[Path]:
     if (path / _WEIGHTS).exists() or not (path / _INDEX).exists():
         return [path / _WEIGHTS]
     return [path / Path(name).name for name in set(json.loads((path / _INDEX).read_bytes())["weight_map"].values())]
-
-
-def _first_few(items: Iterable[str]) -> str:
-    listed = list(items)
-    return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if len(listed) > 6 else "")

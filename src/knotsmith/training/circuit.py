@@ -14,6 +14,8 @@ from knotsmith.network.integer import IntegerNetwork
 from knotsmith.network.neuron import Lookup, Neuron
 from knotsmith.training.data.encoding import Encoding, Response
 
+_CHUNK_CELLS = 65_536  # Encoding makes several copies of its input, which at this size stay in the cache.
+
 
 @dataclass(frozen=True, eq=False)
 class TrainedCircuit:
@@ -30,8 +32,11 @@ class TrainedCircuit:
 
     def __call__(self, inputs: NDArray[Any]) -> Floats:
         """From standardised inputs to a standardised value, or to a logit for each class."""
-        codes = encode(self.integers.input_formats, inputs * self.encoding.input_scale + self.encoding.input_mean)
-        return (decode(self.integers.output_formats, self.integers(codes)) - self.target.mean) / self.target.scale
+        network, scale, mean = self.integers, self.encoding.input_scale, self.encoding.input_mean
+        rows = max(_CHUNK_CELLS // len(scale), 1024)
+        chunks = (inputs[start : start + rows] for start in range(0, len(inputs) or 1, rows))
+        outputs = np.vstack([network(encode(network.input_formats, chunk * scale + mean)) for chunk in chunks])
+        return (decode(network.output_formats, outputs) - self.target.mean) / self.target.scale
 
     @property
     def tables(self) -> list[Lookup]:

@@ -22,7 +22,7 @@ class Delivery(NamedTuple):
 def deliver_float_network(
     dataset: Dataset, learning: Dataset, held: Dataset, settings: Settings, seed: int, command: str
 ) -> Delivery:
-    from knotsmith.training.learn import learn  # only this kind needs torch
+    from knotsmith.training.descent.learn import learn  # only this kind needs torch
 
     run, history = learn(learning.features, learning.target, settings, classify=dataset.classify, seed=seed)
     if run.record["ending"] == "interrupted" and run.record["best_step"] == 0:

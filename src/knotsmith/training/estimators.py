@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,25 +13,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import nn
 
 from knotsmith.area.options import AreaOptions
 from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import require_integer
 from knotsmith.core.files import StrPath
 from knotsmith.fitting import Fit
-from knotsmith.network import NetworkDesign
+from knotsmith.network.design import NetworkDesign
 from knotsmith.network.floating import FloatNetwork
 from knotsmith.network.options import NetworkOptions
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.dataset import MAX_SEED
 from knotsmith.training.data.encoding import probabilities, typed_column
-from knotsmith.training.descent.modules import to_torch
-from knotsmith.training.for_area.learn import learn_for_area
 from knotsmith.training.hardware import compile_run, float_network
-from knotsmith.training.learn import learn
 from knotsmith.training.run import Run
 from knotsmith.training.settings import Settings, choose_training
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class _SplineNetwork(BaseEstimator):
@@ -92,8 +91,12 @@ class _SplineNetwork(BaseEstimator):
         check_consistent_length(x, target)
         seed = require_integer("random_state", seed, 0, MAX_SEED)
         if isinstance(settings, Settings):
+            from knotsmith.training.descent.learn import learn  # only this kind needs torch
+
             run, self.history_ = learn(x, target, settings, classify=is_classifier(self), seed=seed)
         else:
+            from knotsmith.training.for_area.learn import learn_for_area
+
             teaching = {"teacher": self.teacher, "as_frame": hasattr(self, "feature_names_in_")}
             (run,) = learn_for_area(x, target, settings, classify=is_classifier(self), seed=seed, **teaching).values()
         self._run, self.record_, self.calibration_ = run, run.record, run.calibration
@@ -109,8 +112,10 @@ class _SplineNetwork(BaseEstimator):
         check_is_fitted(self)
         return Fit.of(self._run.perceptron.curve(layer, channel), f"activation {layer}:{channel}")
 
-    def to_torch(self) -> nn.Sequential:
+    def to_torch(self) -> "nn.Sequential":
         """The network as PyTorch modules, from standardised inputs to standardised outputs or logits."""
+        from knotsmith.training.descent.modules import to_torch
+
         check_is_fitted(self)
         return to_torch(self._run.perceptron)
 

@@ -11,8 +11,8 @@ from knotsmith.area.prices import FABRICS
 from knotsmith.core.errors import InputError
 from knotsmith.core.ports import PLAIN_PORTS
 from knotsmith.functions import as_target
-from knotsmith.network import NetworkDesign
 from knotsmith.network.classes import Classifier
+from knotsmith.network.design import NetworkDesign
 from knotsmith.network.driver import compile_float
 from knotsmith.network.floating import Activation, FloatNetwork
 from knotsmith.network.integer import IntegerNetwork

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -17,7 +17,6 @@ from knotsmith.core.arrays import Floats
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import StrPath, write_folder
 from knotsmith.core.stored import read_part, reading, require_fields, to_json, with_parts
-from knotsmith.fitting import Fit
 from knotsmith.network.integer import IntegerNetwork
 from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.circuit import TrainedCircuit
@@ -25,6 +24,9 @@ from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
 from knotsmith.training.folder import is_run, refuse_near_run
 from knotsmith.training.network import Layer, Perceptron
 from knotsmith.training.settings import BASES, STANDARD
+
+if TYPE_CHECKING:
+    from knotsmith.fitting import Fit
 
 FORMAT_VERSION = 2
 MAX_CALIBRATION_ROWS = 4096
@@ -99,8 +101,10 @@ class Run:
         kept = np.arange(count) * len(inputs) // count
         return replace(self, record=record, test_inputs=inputs[kept], test_targets=targets[kept])
 
-    def curve(self, activation: str) -> Fit:
+    def curve(self, activation: str) -> "Fit":
         """The learned curve that `LAYER:CHANNEL` names."""
+        from knotsmith.fitting import Fit  # here, since predicting has no need of it
+
         hidden = self.perceptron.widths[1:-1]
         found = re.fullmatch(r"\s*(\d{1,9})\s*:\s*(\d{1,9})\s*", activation)
         if not found or int(found[1]) >= len(hidden) or int(found[2]) >= hidden[int(found[1])]:
