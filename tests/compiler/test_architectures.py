@@ -35,6 +35,7 @@ FUNCTIONS = {
     "clipped inside the range": (lambda x: np.clip(0.7 * x, -0.4, 1.3), "s9.6", "s9.7"),
     "off-centre window": (lambda x: expit(9 * (x - 2.1)), "s9.6", "u7.7"),
     "flat on both sides of a carry": (lambda x: np.logaddexp(0, x), "s5.4", "s4.4"),
+    "odd between two codes": (lambda x: np.tanh(x - 0.37), "s8.5", "s9.7"),
     "unsigned": (np.sqrt, "u9.6", "u9.7"),
     "unsigned and symmetric": (lambda x: np.cos(np.pi * x), "u9.9", "s9.7"),
     "no symmetry": (WAVY, "s9.6", "s9.6"),
@@ -85,7 +86,7 @@ def test_reductions_are_found_in_a_nameless_function(kind, step):
     assert step in steps_of(*FUNCTIONS[kind])
 
 
-@pytest.mark.parametrize("function", [WAVY, lambda x: expit(x - 0.3), lambda x: np.tanh(x) + 0.1 * (x == 1)])
+@pytest.mark.parametrize("function", [WAVY, lambda x: expit(x - 0.3) ** 2, lambda x: np.tanh(x) + 0.1 * (x == 1)])
 def test_symmetry_is_checked_and_not_assumed(function):
     assert not any("symmetry" in step for step in steps_of(function, "s9.6", "s9.6"))
 

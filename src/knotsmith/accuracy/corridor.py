@@ -36,6 +36,12 @@ class Corridor:
     def is_open(self) -> bool:
         return bool((self.low <= self.high).all())
 
+    def keep_monotone(self) -> None:
+        """Narrow it, in place, to the codes that an output of its direction can pass through."""
+        low, high = self.low[:: self.direction], self.high[:: -self.direction]
+        np.maximum.accumulate(low, out=low)
+        np.minimum.accumulate(high, out=high)
+
     def coarsened(self, dropped: int) -> "Corridor":
         """What is allowed without seeing the low `dropped` bits of the offset, or the side of a fold."""
         low, high = self.low, self.high

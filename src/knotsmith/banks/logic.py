@@ -20,7 +20,7 @@ from knotsmith.compiler.cost import Parts, parts_of
 from knotsmith.compiler.operand import Build, Core, Operand
 from knotsmith.compiler.polynomial.segmenter import Memory, Scope, Sets, find_sets
 from knotsmith.compiler.polynomial.space import Sizing, Space
-from knotsmith.compiler.reductions import MAGNITUDE, Reduction, reductions_of
+from knotsmith.compiler.reductions import MAGNITUDE, SHIFT, Reduction, reductions_of
 from knotsmith.compiler.search import Candidate, Job
 from knotsmith.compiler.walk import Walk
 from knotsmith.core.arrays import Ints
@@ -29,11 +29,13 @@ from knotsmith.core.errors import InfeasibleError
 _PROBED_CODES = 1 << 12  # of each channel, to estimate a candidate's size
 _RANKING_TRIALS = 24  # to tell which of a function's reductions leaves the cheapest core
 # Which reductions a function may use. What is best for each alone need not be best for all: one function's flat tails
-# save no address bit that another needs, and one function's fold makes every function pay for the inverters.
+# save no address bit that another needs, one function's fold makes every function pay for the inverters, and its shift
+# makes them pay for a multiplexer on the offset.
 _POLICIES: tuple[Callable[[Reduction], bool], ...] = (
     lambda reduction: True,
     lambda reduction: "flat tails" not in reduction.steps,
     lambda reduction: "flat tails" not in reduction.steps and not reduction.corridor.folded,
+    lambda reduction: SHIFT not in reduction.steps,
 )
 
 

@@ -58,13 +58,13 @@ def monotone_part(corridor: Corridor, reference: Reference) -> Corridor:
     """Keep only the codes that a monotone output can pass through."""
     values = reference.clipped()[reference.cared]
     direction = 1 if values[-1] >= values[0] else -1
-    low = np.maximum.accumulate(corridor.low[::direction])[::direction]
-    high = np.minimum.accumulate(corridor.high[::-direction])[::-direction]
-    if (low > high).any():
-        x = reference.x_at(np.flatnonzero(low > high)[[0, -1]])
+    corridor = Corridor(corridor.low.copy(), corridor.high.copy(), direction)
+    corridor.keep_monotone()
+    if not corridor.is_open:
+        x = reference.x_at(np.flatnonzero(corridor.low > corridor.high)[[0, -1]])
         raise InfeasibleError(
             f"No monotone output is accurate enough: {reference.target.name} turns back between x = {x[0]:g} and "
             f"{x[1]:g}. Leave out monotone, or give a domain on which it is monotone. If it only dips from a flat "
             "tail, exact_tails=False (--no-exact-tails) lets a tolerance cover the dip."
         )
-    return Corridor(low, high, direction)
+    return corridor

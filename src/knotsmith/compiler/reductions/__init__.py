@@ -2,6 +2,7 @@
 
 from knotsmith.compiler.reductions.combinations import reductions_of
 from knotsmith.compiler.reductions.reduction import Reduction
+from knotsmith.compiler.reductions.shift import SHIFT
 from knotsmith.compiler.reductions.symmetry import MAGNITUDE
 
-__all__ = ["MAGNITUDE", "Reduction", "reductions_of"]
+__all__ = ["MAGNITUDE", "SHIFT", "Reduction", "reductions_of"]

@@ -11,16 +11,20 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler.operand import Build, Operand, roundest
+from knotsmith.compiler.reductions.centre import centres
 from knotsmith.compiler.reductions.reduction import Reduction, less_than
-from knotsmith.compiler.reductions.symmetry import odd_misses
+from knotsmith.compiler.reductions.symmetry import is_odd
 
 
 def free_last_bit(outer: Reduction) -> Reduction | None:
     corridor = outer.corridor
-    if corridor.bits < 3 or not odd_misses(corridor):
-        return None
-    freed = (_freed(outer, at_start) for at_start in (True, False))
-    return next((inner for inner in freed if inner and not odd_misses(inner.corridor)), None)
+    for centre in centres(corridor):
+        if is_odd(corridor, centre):
+            return None
+        for at_start in (True, False):
+            if (inner := _freed(outer, at_start)) and is_odd(inner.corridor, centre):
+                return inner
+    return None
 
 
 def _freed(outer: Reduction, at_start: bool) -> Reduction | None:

@@ -1,6 +1,8 @@
 """Taking out a linear or ReLU part, which an adder puts back."""
 
 import math
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,61 +10,66 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler.operand import Build, Operand
-from knotsmith.compiler.reductions.reduction import Reduction, below_centre
+from knotsmith.compiler.reductions.centre import Slopes
+from knotsmith.compiler.reductions.reduction import Reduction
+from knotsmith.compiler.reductions.shift import adder_bits, from_centre
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.format import Format
 
+_SAMPLES = 2048
+_KNEE_GRID = 16  # knees to try first, evenly spaced; finer ones are tried around the best
+_BIT_PRICE = 4  # in bits of an adder: what one more bit of remainder adds to a core's tables, rows and sums
 
-def subtract_ramp(outer: Reduction, output: Format) -> Reduction | None:
-    """Take out a ramp through the centre whose slope on each side is 0 or a signed power of two."""
-    corridor = outer.corridor
+
+class Ramp(NamedTuple):
+    """Each slope is 0 or a signed power of two."""
+
+    knee: Fraction
+    slopes: Slopes
+
+
+def likely_ramps(corridor: Corridor, output: Format) -> list[Ramp]:
+    """The one that looks cheapest, then the one through the middle if that differs."""
     if corridor.direction:
-        return None  # A monotone output does not make the remainder monotone.
-    low, high, half = corridor.low, corridor.high, len(corridor.low) // 2
-    stride = max(half >> 10, 1)
-    sharp = np.flatnonzero(high[::stride] - low[::stride] < 1 << (output.bits - 1)) * stride
-    x, y = sharp - half, (low[sharp] + high[sharp]) / 2
+        return []  # A monotone output does not make the remainder monotone.
+    count = len(corridor.low)
+    x = np.arange(0, count, max(count // _SAMPLES, 1))
+    x = x[corridor.high[x] - corridor.low[x] < 1 << (output.bits - 1)]
     if len(x) < 4:
-        return None
+        return []
+    y, middle = (corridor.low[x] + corridor.high[x]) / 2, count // 2
+    slopes: dict[int, Slopes] = {}
+    spans: dict[int, float] = {}  # of the remainder, by knee
+
+    def consider(knee: int) -> None:
+        if 0 < knee < count:
+            slopes[knee] = _outer_slopes(x - knee, y)
+            spans[knee] = float(np.ptp(y - slopes[knee].at(x - knee)))
+
+    def price(knee: int) -> float:
+        # This is rough, and a shift adds delay. So any knee but the middle must save one more bit than it costs.
+        return _BIT_PRICE * (math.log2(spans[knee] + 1) + (knee != middle)) + adder_bits(knee, corridor.bits)
+
+    spacing = max(count // _KNEE_GRID, 1)
+    for knee in range(0, count, spacing):
+        consider(knee)
+    while spacing > max(count // _SAMPLES, 1):
+        best, spacing = min(spans, key=spans.__getitem__), spacing // 2
+        consider(best - spacing)
+        consider(best + spacing)
+    # Among so many knees, one will halve almost any rising curve. A true ramp does much better than that.
+    useful = [knee for knee in spans if any(slopes[knee]) and spans[knee] <= np.ptp(y) / (2 if knee == middle else 4)]
+    knees = sorted(useful, key=price)[:1] + [middle] * (middle in useful)
+    return [Ramp(Fraction(knee), slopes[knee]) for knee in dict.fromkeys(knees)]
+
+
+def _outer_slopes(x: Ints, y: Floats) -> Slopes:
+    """`x` is measured from the knee."""
     left, right = (_outer_slope(x[side], y[side]) for side in (x < 0, x >= 0))
     if not 0 < np.count_nonzero(x[1:-1] < 0) < len(x) - 2:
         left = right = left or right  # one side is free, and may as well follow the other
     steepest = max(abs(left), abs(right))
-    left, right = (slope if abs(slope) * 4 >= steepest else 0.0 for slope in (left, right))
-    if not steepest or np.ptp(y - np.where(x < 0, left, right) * x) * 2 > np.ptp(y):
-        return None
-    # The remainder carries as many fraction bits as the ramp does.
-    fraction = max(0, *(-int(np.log2(abs(slope))) for slope in (left, right) if slope))
-    slopes = [int(slope * 2**fraction) for slope in (left, right)]
-    remainder = Corridor(low << fraction, high << fraction)
-    for first, slope in zip((0, half), slopes, strict=True):
-        ramp = np.arange(first - half, first) * slope
-        remainder.low[first : first + half] -= ramp
-        remainder.high[first : first + half] -= ramp - ((1 << fraction) - 1)
-
-    def wrap(operand: Operand, core: Build) -> Node:
-        negative = below_centre(operand)
-        x = graph.concatenate(
-            graph.bits(negative, 0, signed=True), operand.unflipped(0, operand.bits - 1), operand.bits - 1
-        )
-        total = core(operand).named("remainder")
-        if slopes[0] == slopes[1]:
-            sides = [(graph.constant(1), x, slopes[0])]
-        else:
-            upper = operand.unflipped(0, operand.bits - 1)
-            sides = [(negative, x, slopes[0]), (graph.invert_bits(negative, 1), upper, slopes[1])]
-        for active, value, slope in sides:
-            if slope:
-                term = graph.shift(value, abs(slope).bit_length() - 1)
-                # a - b is ~(~a + b).
-                total = graph.add_if(active, total if slope > 0 else graph.invert(total), term)
-                total = total.named("with_ramp", f"adds {slope / 2**fraction:g} output codes per input code")
-                total = total if slope > 0 else graph.invert(total)
-        return graph.shift(total, -fraction)
-
-    return outer.then(
-        "linear part" if left == right else "ReLU part", remainder, wrap, corridor.bits * len({*slopes} - {0})
-    )
+    return Slopes(*(slope if abs(slope) * 4 >= steepest else 0.0 for slope in (left, right)))
 
 
 def _outer_slope(x: Ints, y: Floats) -> float:
@@ -73,3 +80,42 @@ def _outer_slope(x: Ints, y: Floats) -> float:
     rise = y[end] - y[middle]
     slope = rise / (x[end] - x[middle]) if abs(rise) >= 1 else 0.0
     return slope and math.copysign(2.0 ** round(math.log2(abs(slope))), slope)
+
+
+def subtract_ramp(outer: Reduction, ramp: Ramp) -> Reduction:
+    """`outer` has been shifted to the knee."""
+    corridor, split, count = outer.corridor, math.ceil(ramp.knee), len(outer.corridor.low)
+    # A knee between two positions gives the distance from it some fraction bits, which are the same for every input.
+    parts = ramp.knee.denominator
+    part = int((split - ramp.knee) * parts)
+    # The remainder carries as many fraction bits as the ramp does.
+    fraction = max(0, *(-int(math.log2(abs(slope) / parts)) for slope in ramp.slopes if slope))
+    left, right = (int(slope / parts * 2**fraction) for slope in ramp.slopes)
+    remainder = Corridor(corridor.low << fraction, corridor.high << fraction)
+    for first, stop, slope in ((0, split, left), (split, count, right)):
+        heights = np.arange((first - split) * parts + part, (stop - split) * parts, parts) * slope
+        remainder.low[first:stop] -= heights
+        remainder.high[first:stop] -= heights - ((1 << fraction) - 1)
+
+    def wrap(operand: Operand, core: Build) -> Node:
+        negative, difference = from_centre(operand)
+        size = (max(split, count - split) - 1).bit_length()
+        signed = graph.concatenate(graph.bits(negative, 0, signed=True), graph.bits(difference, 0, size), size)
+        total = core(operand).named("remainder")
+        if left == right:
+            sides = [(graph.constant(1), signed, left)]
+        else:
+            above = graph.bits(difference, 0, (count - split - 1).bit_length())
+            sides = [(negative, signed, left), (graph.invert_bits(negative, 1), above, right)]
+        for active, whole, slope in sides:
+            if slope:
+                distance = graph.concatenate(whole, graph.constant(part), parts.bit_length() - 1)
+                term = graph.shift(distance, abs(slope).bit_length() - 1)
+                # a - b is ~(~a + b).
+                total = graph.add_if(active, total if slope > 0 else graph.invert(total), term)
+                total = total.named("with_ramp", f"adds {slope * parts / 2**fraction:g} output codes per input code")
+                total = total if slope > 0 else graph.invert(total)
+        return graph.shift(total, -fraction)
+
+    step = "linear part" if left == right else "ReLU part"
+    return outer.then(step, remainder, wrap, corridor.bits * len({left, right} - {0}))

@@ -37,12 +37,12 @@ class Reduction:
         )
 
 
+def trailing_zeros(value: int) -> int:
+    """Of a value other than 0."""
+    return (value & -value).bit_length() - 1
+
+
 def less_than(value: Node, limit: int) -> Node:
     """Compares only the bits above the limit's trailing zeros."""
-    zeros = (limit & -limit).bit_length() - 1 if limit else value.width
+    zeros = trailing_zeros(limit) if limit else value.width
     return graph.less(graph.shift(value, -zeros), graph.constant(limit >> zeros))
-
-
-def below_centre(operand: Operand) -> Node:
-    top = graph.bits(operand.code, operand.bits - 1)
-    return (top if operand.signed else graph.invert_bits(top, 1)).named("negative")
