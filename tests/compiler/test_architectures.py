@@ -86,7 +86,7 @@ def test_reductions_are_found_in_a_nameless_function(kind, step):
     assert step in steps_of(*FUNCTIONS[kind])
 
 
-@pytest.mark.parametrize("function", [WAVY, lambda x: expit(x - 0.3) ** 2, lambda x: np.tanh(x) + 0.1 * (x == 1)])
+@pytest.mark.parametrize("function", [WAVY, lambda x: np.exp(-np.exp(-2 * x)), lambda x: np.tanh(x) + 0.1 * (x == 1)])
 def test_symmetry_is_checked_and_not_assumed(function):
     assert not any("symmetry" in step for step in steps_of(function, "s9.6", "s9.6"))
 

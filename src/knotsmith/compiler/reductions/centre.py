@@ -146,7 +146,7 @@ class _Span:
         paired = _sharp(np.maximum(widths, widths[::-1]))
         distances, y, widths = distances[paired], y[paired], widths[paired]
         line = np.polyval(np.polyfit(distances, y, 1), distances)
-        return bool((np.abs(y - line) > widths + 1).any())
+        return bool(np.mean(np.abs(y - line) > widths + 1) > 1 / 16)
 
     def refined(self, centre: float, parity: int) -> _Estimate:
         """Gauss-Newton steps on the mismatch between the two sides. Averaging finds it to well under a position."""
