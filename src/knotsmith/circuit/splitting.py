@@ -75,13 +75,10 @@ def _product(factor: Node, multiplier: Node) -> Node:
         return graph.subtract(graph.constant(0), row) if multiplier.is_signed else row
     half = (multiplier.width + 1) // 2
     low, high = _product(factor, graph.bits(multiplier, 0, half)), graph.shift(multiplier, -half)
-    above = graph.shift(low, -half)
-    if high.width > 1:
-        above = graph.add(above, _product(factor, high))
-    elif high.is_signed:
-        above = graph.subtract(above, _product(factor, graph.bits(high, 0)))
+    if high.width == 1 and high.is_signed:
+        above = graph.subtract(graph.shift(low, -half), _product(factor, graph.bits(high, 0)))
     else:
-        above = graph.add_if(high, above, factor)
+        above = graph.add(graph.shift(low, -half), _product(factor, high))
     return graph.concatenate(above, graph.bits(low, 0, half), half)
 
 

@@ -23,21 +23,22 @@ _COMPACT_BITS = 256  # of logic, up to which a circuit's size does not lengthen 
 
 
 class Delays(NamedTuple):
-    """The model's figures. All but `spread` and `margin` are in nanoseconds."""
+    """The model's figures. All but `spread`, `overlap` and `margin` are in nanoseconds."""
 
-    register: float = 0.9  # clock to output, and setup
-    route: float = 0.8  # from a wire with one reader
-    fanout: float = 0.15  # more for each doubling of its readers
-    spread: float = 0.08  # the share by which routes lengthen, for each doubling of the circuit
-    lut: float = 0.4
-    address: float = 0.9  # each address bit of a table past the fourth
-    chain: float = 0.9  # into a carry chain and out again
-    carry: float = 0.15  # each bit of a chain
-    product: float = 1.0  # each level of a multiplier's tree
-    memory: float = 2.2  # a block RAM's clock to output, beyond a register's
-    enable: float = 3.6  # from the register that drives `en` to every other
-    control: float = 1.0  # each look-up table of a stream's handshake before that
-    margin: float = 1.1  # from nextpnr's usual result to one that it nearly always reaches
+    register: float = 0.96  # clock to output, and the one long route that a slowest path nearly always has
+    route: float = 0.58  # from a wire with one reader
+    fanout: float = 0.07  # more for each doubling of its readers
+    spread: float = 0.11  # the share by which routes lengthen, for each doubling of the circuit
+    lut: float = 0.38
+    overlap: float = 0.31  # the share of a route and a look-up table that synthesis saves where it may merge the two
+    address: float = 0.82  # each address bit of a table past the fourth
+    chain: float = 0.61  # into a carry chain and out again
+    carry: float = 0.14  # each bit of a chain
+    product: float = 0.48  # each level of a multiplier's tree
+    memory: float = 1.65  # a block RAM's clock to output, beyond a register's
+    enable: float = 4.38  # from the register that drives `en` to every other
+    control: float = 0.37  # each look-up table of a stream's handshake before that
+    margin: float = 1.12  # from nextpnr's usual result to one that it nearly always reaches
 
 
 HX = Delays()
@@ -74,10 +75,11 @@ class Timing:
         self._packing, self._rams, self._chip, self._delays = packing, rams, chip, delays
         bits = chip.copies * sum(len(packing.places[node]) for node in packing.logic if node not in packing.merged)
         self._stretch = 1 + delays.spread * math.log2(max(bits / _COMPACT_BITS, 1))
+        self._level = self._route(1) + delays.lut  # one more look-up table on a path
         self._ripples: set[Node] = set()  # logic whose bits settle one after another
         self.steps = {node: self._step(node) for node in packing.logic}
         # However many stages there are, the enable must reach them all within a clock.
-        self.floor = delays.margin * (delays.enable + delays.control * chip.control_levels) * self._stretch
+        self.floor = delays.margin * (delays.enable + delays.control * chip.control_levels * self._stretch)
         # A stream chooses between a result and its spare word before it registers them.
         self.exit = delays.margin * (self._route(2) + delays.lut) * (chip.control_levels > 0)
 
@@ -103,17 +105,26 @@ class Timing:
     def _step(self, node: Node) -> Step:
         packing, delays = self._packing, self._delays
         reads = packing.reads[node]
+        is_chain = self._is_chain(node)
         if node.op in ADDERS or any(read.signal in self._ripples and read.signal in packing.merged for read in reads):
             self._ripples.add(node)
-        ripple = delays.carry * max(packing.places[node], default=0) * (node in self._ripples)
+        top = max(packing.places[node], default=0)
+        ripple = delays.carry * top * (node in self._ripples)
+        if is_chain and (node.op is Op.LESS or all(read.lane < top for read in reads)):
+            ripple += self._level  # A last carry leaves its chain through a cell that holds no register.
         own, alone = self._logic(node), -ripple
         after: dict[Node, float] = {}
         for read in reads:
             source, lag = read.signal, self._lag(node, read, own)
-            # After a register, an inverter has no look-up table before it to merge into.
-            alone = max(alone, lag + read.inverted * (self._route(1) + delays.lut))
+            # An inverter before a carry chain is one more look-up table, unless the logic before takes it in.
+            inverter = self._level * (is_chain and (read.inverted or node.op is Op.LESS))
+            alone = max(alone, lag + inverter)
             if source in packing.merged:
                 lag = -delays.carry * read.lane * (node in self._ripples)
+            elif source.kept or source in self._ripples or source in self._rams:
+                lag += inverter * (source.kept or packing.fanout[source, read.place] > 1)
+            elif not is_chain and source.op is not Op.LESS:
+                lag -= delays.overlap * self._level
             if source.op is not Op.INPUT:
                 lag = delays.margin * (lag + delays.carry * read.place * (source in self._ripples))
                 after[source] = max(after.get(source, lag), lag)
@@ -123,7 +134,7 @@ class Timing:
         """From one wire to bit 0 of the result. It is negative for a wire that joins a long chain near its top."""
         delays = self._delays
         route = self._route(self._packing.fanout[read.signal, read.place]) + delays.memory * (read.signal in self._rams)
-        if node.op is Op.LESS:
+        if node.op is Op.LESS and self._is_chain(node):
             own += delays.carry * (max(arg.width for arg in node.args) - read.lane)
         return route + (delays.lut if read.steers else own) - delays.carry * read.lane * (node in self._ripples)
 
@@ -142,8 +153,11 @@ class Timing:
             return _DSP if self._chip.hard_blocks else delays.product * levels + delays.carry * node.width
         if node.op is Op.EQUAL:
             levels = max(math.ceil(math.log2(max(len(self._packing.reads[node]), 1)) / 2), 1)
-            return delays.lut + (levels - 1) * (self._route(1) + delays.lut)
-        return delays.chain if node.op in ADDERS or node.op is Op.LESS else delays.lut
+            return delays.lut + (levels - 1) * self._level
+        return delays.chain if self._is_chain(node) else delays.lut
+
+    def _is_chain(self, node: Node) -> bool:
+        return node.op in ADDERS or (node.op is Op.LESS and len(self._packing.reads[node]) > LUT_INPUTS)
 
 
 def suits_block_ram(node: Node) -> bool:

@@ -18,6 +18,7 @@ from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.ports import PortOptions
 
 _FLIP_FLOP_GATES = 5  # with its enable
+_LEAST_SPLIT_COST = 2  # cells, which take a carry out of one adder and into the next
 _CLOSE = 1.02  # periods that differ by less are not told apart
 
 
@@ -158,8 +159,8 @@ class Clocker:
         for level in range(self._splittings[-1].level + 1, len(GRAINS) + 1):
             coarser, circuit = self._splittings[-1], in_pieces(self._circuit, level, self._chip)
             if len(circuit.nodes) != len(coarser.circuit.nodes):
-                # Splitting saves nothing that synthesis would not, whatever the prices say.
-                logic = max(self._price(circuit), coarser.logic)
+                # Where the prices show a saving, it is one that synthesis finds in the whole as well.
+                logic = max(self._price(circuit), coarser.logic + _LEAST_SPLIT_COST)
                 self._splittings.append(_Splitting(level, circuit, logic, self._chip, self.stages))
                 yield self._splittings[-1]
 
