@@ -1,12 +1,14 @@
 """Time `ks.nn.Spline` on the CPU, as a multiple of `torch.nn.GELU` in the same run.
 
-python benchmarks/layers.py --threads 1 2     # the layer on every case
+python benchmarks/layers.py                   # the layer on every case, as a Markdown table
 python benchmarks/layers.py --peer compiled   # beside a plain Catmull-Rom under torch.compile, or torchcurves
 python benchmarks/layers.py --first-call      # seconds to the first result, cold and from the disk cache
 """
 
 import argparse
+import ctypes
 import os
+import platform
 import statistics
 import subprocess
 import sys
@@ -26,6 +28,7 @@ class Case(NamedTuple):
     dim: int
     note: str = ""
     knots: int = 21
+    basis: str = "hermite"
     shared: bool = False
     dtype: torch.dtype = torch.float32
     layout: torch.memory_format = torch.contiguous_format
@@ -37,20 +40,20 @@ class Case(NamedTuple):
 
 CASES = [
     Case((32, 64, 32, 32), 1),
-    Case((4096, 512), -1),
-    Case((8, 256, 3072), -1),
-    Case((128, 20), -1),
-    Case((31, 67, 29, 33), 1),
-    Case((4099, 509), -1),
+    Case((32, 64, 32, 32), 1, "channels last", layout=torch.channels_last),
     Case((64, 512, 7, 7), 1),
-    Case((32, 64, 32, 32), 1, "channels_last", layout=torch.channels_last),
-    Case((4096, 512), -1, "shared curve", shared=True),
-    Case((32, 64, 32, 32), 1, "65 knots", knots=65),
-    Case((4096, 512), -1, "65 knots", knots=65),
-    Case((32, 64, 32, 32), 1, "bfloat16", dtype=torch.bfloat16),
+    Case((4096, 512), -1),
+    Case((4096, 512), -1, "one curve", shared=True),
     Case((4096, 512), -1, "bfloat16", dtype=torch.bfloat16),
+    Case((4096, 512), -1, "65 knots", knots=65),
+    Case((4099, 509), -1),
+    Case((8, 256, 3072), -1),
     Case((128, 3072), -1),
+    Case((128, 20), -1),
+    Case((16, 3072), -1),
     Case((1, 3072), -1),
+    Case((1, 3072), -1, "`bspline`", basis="bspline"),
+    Case((1, 3072), -1, "65 knots", knots=65),
 ]
 
 
@@ -95,6 +98,14 @@ def compiled(case):
 PEERS = {"compiled": compiled, "torchcurves": TorchCurves}
 
 
+def keep_freed_memory():
+    """glibc hands large freed blocks back to the system, and the page faults then land on either layer by chance."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4  # the names of two settings in malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
 def passes(layer, x, grad):
     inputs = x, *layer.parameters()
     return [torch.no_grad()(lambda: layer(x)), lambda: layer(x), lambda: torch.autograd.grad(layer(x), inputs, grad)]
@@ -103,7 +114,7 @@ def passes(layer, x, grad):
 def medians(calls, seconds):
     """Each call's median time. The calls take turns, so that a busy moment slows them all.
 
-    A turn is the better of two calls, since the first may pay for memory that the layer before it handed back.
+    A turn is the better of two calls, since the first finds the caches as the layer before it left them.
     """
     for call in calls:
         call()
@@ -115,15 +126,15 @@ def medians(calls, seconds):
 
 
 def measure(case, peer, seconds):
+    """For each layer but GELU, its three times as multiples of GELU's."""
     torch.manual_seed(0)
     x = torch.randn(case.shape, dtype=case.dtype).contiguous(memory_format=case.layout).requires_grad_()
     grad = torch.randn_like(x)
-    layers = [nn.GELU(), ks.nn.Spline(case.curves, knots=case.knots, dim=case.dim)]
+    layers = [nn.GELU(), ks.nn.Spline(case.curves, basis=case.basis, knots=case.knots, dim=case.dim)]
     layers += [PEERS[peer](case)] if peer else []
     columns = [medians(calls, seconds) for calls in zip(*(passes(layer, x, grad) for layer in layers), strict=True)]
     gelu, *others = zip(*columns, strict=True)
-    ratios = [" / ".join(f"{own / base:.2f}" for own, base in zip(times, gelu, strict=True)) for times in others]
-    return " / ".join(f"{taken * 1e3:.3f}" for taken in gelu), *ratios
+    return [[own / base for own, base in zip(times, gelu, strict=True)] for times in others]
 
 
 FIRST_CALL = """
@@ -145,20 +156,25 @@ def first_call():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--threads", type=int, nargs="+", default=[1])
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--peer", choices=PEERS)
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)), help="row numbers, from 0")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure")
+    parser.add_argument("--page-faults", action="store_true", help="let glibc hand freed memory back, as by default")
     parser.add_argument("--first-call", action="store_true")
     options = parser.parse_args()
     if options.first_call:
         return first_call()
-    print("inference / forward / forward and backward | threads | GELU, ms | Spline, × GELU |", options.peer or "")
+    if not options.page_faults:
+        keep_freed_memory()
+    torch.set_num_threads(options.threads)
+    print("| input | inference | forward | both passes |\n|---|--:|--:|--:|")
     for case in (CASES[number] for number in options.cases):
-        for threads in options.threads:
-            torch.set_num_threads(threads)
-            cells = measure(case, options.peer, options.seconds)
-            print(f"{case.shape} {case.note}".ljust(30), threads, *cells, sep=" | ", flush=True)
+        label = f"{case.shape}, {case.note}".removesuffix(", ")
+        for name, ratios in zip(
+            [label, f"the same, {options.peer}"], measure(case, options.peer, options.seconds), strict=False
+        ):
+            print(f"| {name} | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |", flush=True)
 
 
 if __name__ == "__main__":

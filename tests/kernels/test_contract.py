@@ -13,17 +13,41 @@ import torch
 
 from knotsmith.core.jit import processor
 from knotsmith.kernels import reference
-from knotsmith.kernels.cpu.launch import CpuKernels
+from knotsmith.kernels.cpu.loops import TableWalk
+from knotsmith.kernels.cpu.vector import Variant
 from knotsmith.splines.basis import locate_cells, table_matrix
 
+
+def cpu_kernels(bits, permute="rows"):
+    """The CPU's walks, called as `reference` is."""
+
+    def walk(backward, x, table, cells):
+        return TableWalk(
+            Variant(backward, x.dtype, bits, permute), x.shape, table.shape[1], cells, torch.get_num_threads()
+        )
+
+    def forward(x, table, cells):
+        y = torch.empty_like(x)
+        walk(False, x, table, cells).forward(x, y, table)
+        return y
+
+    def backward(grad, x, table, cells):
+        grad_x = torch.empty_like(x)
+        (sums,) = walk(True, x, table, cells).backward(x, grad, grad_x, table)
+        sums[:, [0, -1], 2:] = 0  # no product reads these
+        return grad_x, sums
+
+    return SimpleNamespace(forward=forward, backward=backward)
+
+
 CPU_KERNELS = {
-    "portable": CpuKernels(128),
-    "8-lane": CpuKernels(256),
-    "16-lane": CpuKernels(512, "generic-permute"),
-    "avx512": CpuKernels(512, "permute"),
+    "portable": cpu_kernels(128),
+    "8-lane": cpu_kernels(256),
+    "16-lane": cpu_kernels(512, "generic-permute"),
+    "avx512": cpu_kernels(512, "permute"),
 }
 ROUNDING = {torch.float64: 1e-14, torch.float32: 1e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
-LAYOUTS = [(9, 5, 1), (2, 3, 150)]  # lanes with curves of their own, and runs of one curve
+LAYOUTS = [(9, 5, 1), (2, 3, 270)]  # lanes with curves of their own, and runs of one curve
 
 
 @pytest.fixture(params=["reference", *CPU_KERNELS, "gpu"])
@@ -82,7 +106,7 @@ def assert_matches(kernels, x, grad, table, cells):
     [
         *[(1, 1, size) for size in (1, 15, 16, 17, 5003)],
         *[(1, 7, 1), (128, 20, 1), (700, 3, 1), (3, 129, 1), (37, 517, 1), (1100, 130, 1)],
-        *[(5, 6, 2), (40, 70, 9), (50, 33, 49), (2, 5, 127), (3, 5, 128), (30, 2, 301), (2, 2, 4500)],
+        *[(5, 6, 2), (40, 70, 9), (50, 33, 49), (2, 5, 255), (3, 5, 256), (30, 2, 301), (2, 2, 4500)],
     ],
     ids=str,
 )
@@ -109,7 +133,7 @@ def test_domains_need_not_be_centred(kernels, domain):
     assert_matches(kernels, *make_case(LAYOUTS[1], domain=domain))
 
 
-@pytest.mark.parametrize("shape", [(66, 1, 1), (22, 3, 1), (1, 2, 132)], ids=str)
+@pytest.mark.parametrize("shape", [(66, 1, 1), (22, 3, 1), (1, 2, 264)], ids=str)
 def test_every_row_is_reached_from_exactly_its_knot(kernels, shape):
     _, grad, table, cells = make_case(shape, knots=31, domain=(-15, 15))
     assert_matches(kernels, (torch.arange(grad.numel()) % 33 - 16.0).view(shape), grad, table, cells)

@@ -1,3 +1,6 @@
+import ctypes
+import math
+import mmap
 import os
 import re
 import subprocess
@@ -13,14 +16,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite import ir
 
-from knotsmith.kernels import reference
-from knotsmith.kernels.cpu import product
-from knotsmith.kernels.cpu.launch import native_kernels
+from knotsmith.core import jit
+from knotsmith.kernels import ops, reference
+from knotsmith.kernels.cpu import direct, launch, loops, product
+from knotsmith.kernels.cpu.launch import DirectEvaluator, TableEvaluator, VectorUnit
 from knotsmith.kernels.cpu.vector import Strip, Variant, emit_strip
+from knotsmith.kernels.evaluator import Spec, TensorLayout
+from knotsmith.kernels.plain import plain_backward, plain_forward
 from knotsmith.nn import Spline
-from knotsmith.splines.basis import BASES, locate_cells, table_factors, table_matrix
+from knotsmith.splines.basis import BASES, table_factors, table_matrix
 
-CELLS = locate_cells(-4, 4, 21)
+SPEC = Spec("hermite", -4.0, 4.0, 1)
+ROUTES = [TableEvaluator, DirectEvaluator]
 
 
 @pytest.fixture(autouse=True)
@@ -30,8 +37,18 @@ def _restore_threads():
     torch.set_num_threads(threads)
 
 
-def random_table(curves):
-    return (torch.randn(curves, 21) @ torch.tensor(table_matrix("hermite", 21)).float().flatten(1)).view(curves, -1, 4)
+def both_passes(route, x, grad, points, spec=SPEC, base=None):
+    evaluator = route(spec, x, points, base is not None)
+    y, table = evaluator.evaluate(x, points, base)
+    return y, *evaluator.backward(grad, x, table, points)
+
+
+def assert_plain(route, x, points, spec=SPEC, base=None, tolerance=1e-5):
+    grad, whole = torch.randn_like(x), points if base is None else base + points
+    expected = plain_forward(x, whole, spec), *plain_backward(grad, x, whole, spec)
+    for result, wanted in zip(both_passes(route, x, grad, points, spec, base), expected, strict=True):
+        slack = tolerance * wanted.abs().max().item()
+        torch.testing.assert_close(result.double(), wanted.double(), rtol=tolerance, atol=slack)
 
 
 def run_python(code, **environment):
@@ -41,61 +58,136 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
-@given(st.integers(1, 1200), st.integers(1, 200), st.sampled_from([1, 1, 2, 3, 7, 64, 130, 2500]), st.integers(1, 5))
+@given(
+    st.integers(1, 1200), st.integers(1, 200), st.sampled_from([1, 1, 2, 3, 7, 64, 130, 260, 2500]), st.integers(1, 5)
+)
 def test_any_tiling_covers_each_element_once(outer, curves, inner, threads):
     torch.set_num_threads(threads)
     shape = max(min(outer, 150_000 // (curves * inner)), 1), min(curves, 150_000 // inner), inner
     torch.manual_seed(0)
-    x, grad, table, kernels = (
-        2 * torch.randn(shape),
-        torch.randn(shape),
-        random_table(shape[1]),
-        native_kernels(),
+    assert_plain(TableEvaluator, 2 * torch.randn(shape), torch.randn(shape[1], 21))
+
+
+@given(st.integers(1, 5), st.integers(1, 3000), st.sampled_from([1, 1, 2, 7, 25]), st.integers(1, 5))
+def test_the_direct_route_covers_each_element_once(outer, curves, inner, threads):
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    assert_plain(DirectEvaluator, 2 * torch.randn(outer, curves, inner), torch.randn(curves, 21))
+
+
+@pytest.mark.parametrize("basis", BASES)
+@pytest.mark.parametrize(("points", "order"), [(8, 0), (21, 0), (21, 2), (130, 1), (21, 4)])
+def test_windows_hold_each_weight_of_the_basis_once(basis, points, order):
+    windows, expected = direct.find_windows(basis, points, order, 1.0), table_matrix(basis, points, order)
+    matrix = np.zeros_like(expected)
+    for (row, window), start in np.ndenumerate(windows.starts):
+        matrix[start : start + product.SPAN, row] += windows.weights[torch.float64][row, window].T
+    np.testing.assert_array_equal(matrix, expected)
+    assert basis.startswith("hermite") or windows.starts.shape[1] == 1
+
+
+@pytest.mark.parametrize(
+    ("bits", "dtype", "points_dtype", "tolerance"),
+    [
+        (128, torch.float32, torch.float64, 1e-5),
+        (128, torch.float16, torch.float16, 2e-3),
+        (256, torch.float64, torch.float64, 1e-13),
+        (512, torch.bfloat16, torch.float32, 1e-2),
+    ],
+    ids=str,
+)
+def test_the_direct_route_takes_every_width_and_type(monkeypatch, bits, dtype, points_dtype, tolerance):
+    monkeypatch.setattr(launch, "native_vectors", lambda: VectorUnit(bits))
+    x, points = 3 * torch.randn(2, 37, dtype=dtype), torch.randn(37, 21, dtype=points_dtype)
+    base = torch.randn(37, 21, dtype=torch.float64)
+    assert_plain(DirectEvaluator, x, points, SPEC._replace(basis="bspline", order=1), base, tolerance)
+
+
+def test_a_row_has_the_same_result_alone_and_in_a_batch():
+    torch.manual_seed(0)
+    layer, x = Spline(300), 3 * torch.randn(200, 300)
+    torch.nn.init.normal_(layer.offset)
+    assert [type(launch.bind(SPEC, rows, layer.offset, True)) for rows in (x, x[:1])] == ROUTES
+    assert torch.equal(layer(x[:1]), layer(x)[:1])
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_odd_inputs_spoil_the_gradient_of_their_own_curve_only(route):
+    x, points = torch.tensor([[np.nan, -np.inf, np.inf, 1e25, -1e25, 0.3]]), torch.randn(6, 21)
+    points[1] = 0.25
+    spec, grad = SPEC._replace(basis="linear"), torch.ones_like(x)
+    y, grad_x, grad_points = both_passes(route, x, grad, points, spec)
+    expected = plain_backward(grad, x, points, spec)
+    torch.testing.assert_close((y, grad_x), (plain_forward(x, points, spec), expected[0]), equal_nan=True)
+    torch.testing.assert_close(grad_points[3:], expected[1][3:])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize(
+    ("route", "shape"),
+    [
+        (DirectEvaluator, (1, 131)),
+        (TableEvaluator, (9, 131)),
+        (TableEvaluator, (600, 259)),
+        (TableEvaluator, (2, 3, 260)),
+    ],
+)
+def test_no_kernel_touches_memory_past_a_tensor(monkeypatch, route, shape):
+    def before_a_locked_page(shape, strides, dtype):
+        size = math.prod(shape) * dtype.itemsize
+        usable = size + -size % mmap.PAGESIZE
+        memory = torch.frombuffer(mmap.mmap(-1, usable + 16 * mmap.PAGESIZE), dtype=torch.uint8)
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.data_ptr() + usable), 16 * mmap.PAGESIZE, 0)
+        return memory[usable - size : usable].view(dtype).as_strided(shape, strides)
+
+    for module in (launch, loops, product):
+        monkeypatch.setattr(module, "allocate_on_cpu", before_a_locked_page)
+    x, points = (
+        before_a_locked_page(*TensorLayout.contiguous(size, torch.float32)) for size in (shape, (shape[1], 21))
     )
-    close = {"atol": 2e-4, "rtol": 1e-4}
-    torch.testing.assert_close(kernels.forward(x, table, CELLS), reference.forward(x, table, CELLS), **close)
-    torch.testing.assert_close(
-        kernels.backward(grad, x, table, CELLS), reference.backward(grad, x, table, CELLS), **close
-    )
+    assert_plain(route, x.normal_(std=3), points.normal_())
 
 
 @pytest.mark.parametrize("shape", [(3000, 130, 1), (40, 3, 2000), (1, 1, 300_000)], ids=str)
 def test_the_number_of_threads_moves_gradients_only_by_float64_rounding(shape):
-    x, grad, table, results = torch.randn(shape), torch.randn(shape), random_table(shape[1]), []
+    x, grad, points, results = torch.randn(shape), torch.randn(shape), torch.randn(shape[1], 21).double(), []
     for threads in (1, 3, 3):
         torch.set_num_threads(threads)
-        results.append(native_kernels().backward(grad, x, table, CELLS)[1])
+        results.append(both_passes(TableEvaluator, x, grad, points)[2])
     torch.testing.assert_close(results[0], results[1], atol=1e-11, rtol=0)
     assert torch.equal(results[1], results[2])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 10**8), (10**8 // 4, 4, 1)], ids=str)
 def test_a_hundred_million_equal_terms_sum_accurately(shape):
-    x = torch.full(shape, 0.1, dtype=torch.bfloat16)  # also the gradient, to spare memory
-    value, count = x[0, 0, 0].item(), 10**8 // shape[1]
-    sums = native_kernels().backward(x, x, random_table(shape[1]), CELLS)[1][0, -CELLS.first]
-    np.testing.assert_allclose(sums, count * value * (value * CELLS.scale) ** np.arange(4), rtol=1e-5)
+    x, points = torch.full(shape, 0.1, dtype=torch.bfloat16), torch.randn(shape[1], 21)
+    one = x[:1, :, :1].double()  # x is also the gradient, to spare memory
+    expected = plain_backward(one, one, points.double(), SPEC)[1] * (10**8 // shape[1])
+    np.testing.assert_allclose(both_passes(TableEvaluator, x, x, points)[2], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_half_types_round_as_pytorch_does_on_every_value(dtype):
-    x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).view(1, 1, -1)
-    table, kernels = random_table(1), native_kernels()
-    expected = kernels.forward(x.float(), table, CELLS).to(dtype)
-    torch.testing.assert_close(kernels.forward(x, table, CELLS), expected, rtol=0, atol=0, equal_nan=True)
+    x, points = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype), torch.randn(1, 21)
+    expected = ops.spline(x.float(), points, SPEC).to(dtype)
+    torch.testing.assert_close(ops.spline(x, points, SPEC), expected, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("basis", BASES)
-@pytest.mark.parametrize(("curves", "points", "order"), [(1, 4, 0), (9, 21, 0), (17, 130, 1), (3, 21, 4)])
-def test_the_sparse_product_is_the_dense_one(basis, curves, points, order):
+@pytest.mark.parametrize(
+    ("curves", "points", "order", "bits"), [(1, 4, 0, 128), (41, 21, 0, 512), (67, 130, 1, 256), (3, 21, 4, 512)]
+)
+def test_the_sparse_product_is_the_dense_one(basis, curves, points, order, bits):
     forward = table_matrix(basis, points, order).reshape(points, -1)
     factors = table_factors(basis, points, order)
     for matrix, parts in ((forward, factors), (forward.T, [factor.T for factor in reversed(factors)])):
         values, base = torch.randn(curves, len(matrix)), torch.randn(curves, len(matrix), dtype=torch.float64)
-        expected, sparse = (base + values) @ torch.tensor(matrix), product.Sparse(parts)
-        for dtype in (torch.float64, torch.float32, torch.bfloat16):
-            torch.testing.assert_close(product.multiply(values, sparse, dtype, base), expected.to(dtype))
-        torch.testing.assert_close(product.multiply(base + values, sparse, torch.float64), expected, rtol=0, atol=1e-12)
+        expected = reference.multiply(values, torch.tensor(matrix), torch.float64, base)
+        like = TensorLayout.contiguous(expected.shape, torch.float64)
+        multiplier = product.SparseProduct(
+            product.SparseMatrix(parts), product.Values(values.dtype, True), like, bits, threads=3
+        )
+        torch.testing.assert_close(multiplier.run(values, base), expected, rtol=0, atol=1e-12)
 
 
 def assembly(variant, triple, processor):
@@ -129,7 +221,7 @@ def assembly(variant, triple, processor):
 def test_each_processor_gets_its_vector_instructions_and_no_gather(
     backward, triple, processor, lanes, lookup, expected
 ):
-    text = assembly(Variant(backward, "float32", lanes, lookup), triple, processor)
+    text = assembly(Variant(backward, torch.float32, 32 * lanes, lookup), triple, processor)
     assert re.search(expected, text)
     assert not re.search(r"gather|scatter|\bcallq?\b|\bbl\b", text)
 
@@ -137,20 +229,19 @@ def test_each_processor_gets_its_vector_instructions_and_no_gather(
 CHECK = """
     import torch
     from knotsmith.kernels import evaluator, plain
-    from knotsmith.kernels.cpu import loops, vector
-    from knotsmith.kernels.cpu.launch import native_kernels
+    from knotsmith.kernels.cpu import launch, tasks
     from knotsmith.nn import Spline
-    layer, kernels = Spline(3), native_kernels()
+    layer = Spline(3)
     for dtype in (torch.float32, torch.float16):
         x = torch.randn(5, 3, 7, dtype=dtype)
         expected = plain.plain_forward(x, layer.points, evaluator.Spec("hermite", -4, 4, 1))
         torch.testing.assert_close(layer(x), expected)
-    print(kernels.bits, loops.compile_kernel(vector.Variant(False, "float32", kernels.bits // 32, "mixed")).cache_hits)
+    print(launch.native_vectors().bits, *{code.cache_hits for code in tasks._compiled.values()})
 """
 
 
 def test_the_disk_cache_serves_only_the_processor_that_filled_it(tmp_path):
-    bits = native_kernels().bits
+    bits = launch.native_vectors().bits
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path)) == f"{bits} 0"
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic") == "128 0"
     assert run_python(CHECK, NUMBA_CACHE_DIR=str(tmp_path)) == f"{bits} 1"
@@ -161,8 +252,7 @@ def test_kernels_compile_where_no_cache_folder_can_be_written(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
-    product._task.cache_clear()
-    assert product.multiply(torch.ones(1, 2), product.Sparse([np.ones((2, 1))]), torch.float32).item() == 2
+    assert jit.compile_callback(lambda value: value + 1, "int64(int64)").ctypes(1) == 2
 
 
 def test_python_threads_can_share_a_layer():

@@ -167,8 +167,9 @@ def test_a_copy_is_equal_and_separate_even_if_it_started_from_a_lambda(copy):
         ),
     ],
 )
-def test_inference_sees_every_change_to_a_wide_layer(change):
-    layer, x = Spline(200), torch.full((1, 200), 3.9)
+@pytest.mark.parametrize("rows", [1, 40])
+def test_inference_sees_every_change_to_a_wide_layer(change, rows):
+    layer, x = Spline(400), torch.full((rows, 400), 3.9)
     size = len(pickle.dumps(layer))
     with torch.inference_mode():
         before = layer(x)

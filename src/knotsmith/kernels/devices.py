@@ -1,4 +1,4 @@
-"""Which kernels serve each device, and the evaluators that are kept ready for them."""
+"""Which evaluator serves a call, and those that are kept ready."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -8,49 +8,61 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from knotsmith.core.errors import InputError
 from knotsmith.kernels import internals, reference
 from knotsmith.kernels.evaluator import Evaluator, Spec, is_dense
 from knotsmith.kernels.plain import device_matrix
-from knotsmith.splines.basis import table_factors
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_MOST_KEPT = 4096
+_kept: dict[tuple[Any, ...], Any] = {}
+
+
+def evaluator_for(spec: Spec, x: Tensor, points: Tensor, has_base: bool = False) -> Any:
+    """Something with the `evaluate`, `tabulate` and `backward` of an `Evaluator`, for tensors laid out like these.
+
+    It is bound to that layout if it can be, since working the layout out can take longer than the kernels do.
+    """
+    of_x, of_points = (x.shape, x.stride(), x.dtype, x.device), (points.shape, points.dtype, points.device)
+    key = spec, of_x, of_points, has_base, torch.get_num_threads()
+    if (evaluator := _kept.get(key)) is None:
+        require_usable(x, points)
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        evaluator = _kept[key] = _bind(spec, x, points, has_base)
+    return evaluator
+
+
+def require_usable(x: Tensor, points: Tensor) -> None:
+    if x.dtype not in _FLOATS:
+        raise InputError(f"A spline takes a floating-point tensor, not {x.dtype}. Convert it with .float().")
+    if x.device != points.device:
+        raise InputError(f"The input is on {x.device} and the spline on {points.device}. Move one with .to().")
+
+
+def _bind(spec: Spec, x: Tensor, points: Tensor, has_base: bool) -> Any:
+    # The devices' own modules are imported only here, since numba and Triton are slow to load.
+    if x.is_cpu and x.numel() and internals.parallel_for():
+        from knotsmith.kernels.cpu.launch import bind
+
+        return bind(spec, x, points, has_base)
+    evaluator = _general_evaluator(spec, points.shape[1], x.device)
+    if evaluator.kernels is reference or not x.numel() or not is_dense(x):
+        return evaluator
+    from knotsmith.kernels.gpu.eager import BoundEvaluator
+
+    bound = BoundEvaluator(evaluator, x, points)
+    return bound if bound.is_usual else evaluator
 
 
 @lru_cache(maxsize=1024)
-def evaluator_for(spec: Spec, points: int, device: torch.device) -> Evaluator:
-    cells = spec.cells(points)
-    key = spec.basis, points, spec.order, cells.scale**spec.order
-    kernels = device_kernels(device)
-    is_sparse = device.type == "cpu" and kernels is not reference
-    matrices = _sparse_matrices(*key) if is_sparse else _dense_matrices(*key, device)
-    return Evaluator(kernels, cells, *matrices, spec.dim)
-
-
-_bound: dict[tuple[Any, ...], Any] = {}
-
-
-def cuda_evaluator_for(spec: Spec, x: Tensor, points: Tensor) -> Any:
-    """`evaluator_for`, bound to the layout of `x` if it can be, since the host's work can outlast the GPU's."""
-    key = spec, x.shape, x.stride(), x.dtype, x.get_device(), points.shape, points.dtype
-    if evaluator := _bound.get(key):
-        return evaluator
-    evaluator = evaluator_for(spec, points.shape[1], x.device)
-    if evaluator.kernels is not reference and x.numel() and is_dense(x):
-        from knotsmith.kernels.gpu.eager import BoundEvaluator
-
-        bound = BoundEvaluator(evaluator, x, points)
-        evaluator = bound if bound.is_usual else evaluator
-    if len(_bound) >= 4096:
-        _bound.clear()
-    _bound[key] = evaluator
-    return evaluator
+def _general_evaluator(spec: Spec, points: int, device: torch.device) -> Evaluator:
+    matrix = _kept_matrix(*spec.matrix_key(points), device)
+    return Evaluator(device_kernels(device), spec.cells(points), matrix, matrix.T, spec.dim)
 
 
 @cache
 def device_kernels(device: torch.device) -> Any:
-    """Imported here, since numba and Triton are slow to load."""
-    if device.type == "cpu" and internals.parallel_for():
-        from knotsmith.kernels.cpu.launch import native_kernels
-
-        return native_kernels()
     if device.type == "cuda" and find_spec("triton"):
         from knotsmith.kernels.gpu import launch
 
@@ -59,18 +71,8 @@ def device_kernels(device: torch.device) -> Any:
     return reference
 
 
-@lru_cache(maxsize=64)
-def _sparse_matrices(basis: str, points: int, order: int, factor: float) -> tuple[Any, Any]:
-    from knotsmith.kernels.cpu.product import Sparse
-
-    first, *others = table_factors(basis, points, order)
-    matrices = [first * factor, *others]
-    return Sparse(matrices), Sparse([matrix.T for matrix in reversed(matrices)])
-
-
 @cache  # never evicted, since a captured CUDA graph keeps the address
-def _dense_matrices(basis: str, points: int, order: int, factor: float, device: torch.device) -> tuple[Any, Any]:
+def _kept_matrix(basis: str, points: int, order: int, factor: float, device: torch.device) -> Tensor:
     # Made by another thread, or a first call during torch.compile's warm-up would leave it in a CUDA graph's pool.
     with ThreadPoolExecutor(1) as pool:
-        matrix = pool.submit(device_matrix, basis, points, order, factor, device).result()
-    return matrix, matrix.T
+        return pool.submit(device_matrix, basis, points, order, factor, device).result()

@@ -1,11 +1,13 @@
 """From any tensor and its control points to a device's kernels, and back."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from knotsmith.core.errors import InputError
+from knotsmith.kernels.memo import TableMemo
 from knotsmith.splines.basis import Cells, count_knots, locate_cells
 
 
@@ -21,15 +23,41 @@ class Spec(NamedTuple):
     def cells(self, points: int) -> Cells:
         return locate_cells(self.low, self.high, count_knots(self.basis, points))
 
+    def matrix_key(self, points: int) -> tuple[str, int, int, float]:
+        """The arguments of `table_matrix`, and the factor that turns its derivative in t into one in x."""
+        return self.basis, points, self.order, self.cells(points).scale ** self.order
+
+
+class TensorLayout(NamedTuple):
+    """What it takes to allocate a tensor."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+    @classmethod
+    def contiguous(cls, shape: tuple[int, ...], dtype: torch.dtype) -> "TensorLayout":
+        return cls(tuple(shape), tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), dtype)
+
 
 class Evaluator(NamedTuple):
     """One device's kernels, with what stays the same from call to call. It records no gradients."""
 
     kernels: Any  # has the `forward`, `backward` and `multiply` of `reference`
     cells: Cells
-    matrix: Any  # (points, rows * 4), in the form that `kernels.multiply` takes
-    transposed: Any
+    matrix: Tensor  # (points, rows * 4)
+    transposed: Tensor
     dim: int
+
+    def evaluate(
+        self, x: Tensor, points: Tensor, base: Tensor | None = None, memo: TableMemo | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The curves with control points `base + points` at `x`, and the table that `backward` takes.
+
+        Only the CPU's own evaluators use a memo.
+        """
+        table = self.tabulate(points, x, base)
+        return self.forward(x, table), table
 
     def tabulate(self, points: Tensor, x: Tensor, base: Tensor | None = None) -> Tensor:
         dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
@@ -56,9 +84,14 @@ class Evaluator(NamedTuple):
 
     def geometry(self, x: Tensor, table: Tensor) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
         """The sizes and strides of (outer, curves, inner), in the order of a dense tensor's memory."""
-        curves, size = table.shape[0], x.numel()
-        inner = size if curves == 1 else x.stride(self.dim) * group_size(x, curves, self.dim)
-        return (size // (curves * inner), curves, inner), (curves * inner, inner, 1)
+        _, curves, inner = shape = fold_shape(x, x.stride(), table.shape[0], self.dim)
+        return shape, (curves * inner, inner, 1)
+
+
+def fold_shape(x: Tensor, strides: tuple[int, ...], curves: int, dim: int) -> tuple[int, int, int]:
+    """(outer, curves, inner) for the elements of `x`, laid out by dense `strides`."""
+    inner = x.numel() if curves == 1 else strides[dim] * group_size(x, curves, dim)
+    return x.numel() // (curves * inner), curves, inner
 
 
 def _dense(x: Tensor) -> Tensor:
@@ -67,7 +100,11 @@ def _dense(x: Tensor) -> Tensor:
 
 
 def is_dense(x: Tensor) -> bool:
-    return x.stride() == torch.empty_like(x, device="meta").stride()
+    return x.stride() == dense_strides(x)
+
+
+def dense_strides(x: Tensor) -> tuple[int, ...]:
+    return torch.empty_like(x, device="meta").stride()
 
 
 def group_size(x: Tensor, curves: int, dim: int) -> int:

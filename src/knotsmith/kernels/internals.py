@@ -134,6 +134,19 @@ def writes_in_place(operator: Any) -> bool:
     return operator._schema.is_mutable
 
 
+# Allocating without the dispatcher, as Inductor's generated code does
+
+
+def _allocator(device: str) -> Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor]:
+    def by_dispatcher(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    return _find(f"torch:_C._dynamo.guards._empty_strided_{device}", by_dispatcher)
+
+
+allocate_on_cpu, allocate_on_current_gpu = _allocator("cpu"), _allocator("cuda")
+
+
 # The CPU
 
 
@@ -154,13 +167,6 @@ def parallel_for() -> Any:
 
 current_gpu: Callable[[], int] = _find("torch:_C._cuda_getDevice", torch.cuda.current_device)
 _current_stream = _find("torch:_C._cuda_getCurrentRawStream")
-
-
-def _allocate_by_dispatcher(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    return torch.empty_strided(shape, strides, dtype=dtype, device="cuda")
-
-
-allocate_on_current_gpu = _find("torch:_C._dynamo.guards._empty_strided_cuda", _allocate_by_dispatcher)
 
 
 def relaunch(kernel: Any, device: int, grid: tuple[int, int, int], arguments: list[Any]) -> bool:

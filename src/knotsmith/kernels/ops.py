@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from knotsmith.core.errors import InputError
-from knotsmith.kernels.devices import cuda_evaluator_for, evaluator_for
-from knotsmith.kernels.evaluator import Evaluator, Spec
+from knotsmith.kernels.devices import evaluator_for, require_usable
+from knotsmith.kernels.evaluator import Spec
 from knotsmith.kernels.internals import (
     bare_apply,
     is_eager,
@@ -28,18 +28,13 @@ from knotsmith.kernels.internals import (
 from knotsmith.kernels.memo import TableMemo
 from knotsmith.kernels.plain import plain_backward, plain_forward
 
-_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
-
 
 def spline(x: Tensor, points: Tensor, spec: Spec, base: Tensor | None = None, memo: TableMemo | None = None) -> Tensor:
     """The curves with control points `points`, or `base + points`, at `x`. `base` is a constant."""
     if is_ordinary(x) and is_ordinary(points) and is_eager() and (base is None or _is_constant(base, points)):
         if torch.is_grad_enabled() and (x.requires_grad or points.requires_grad):
             return _apply_fused(x, points, (spec, base))
-        evaluator = _evaluator(x, points, spec)
-        if memo is None or base is None:
-            return evaluator.forward(x, evaluator.tabulate(points, x, base))
-        return evaluator.forward(x, memo.tabulate(evaluator, points, x, base))
+        return evaluator_for(spec, x, points, base is not None).evaluate(x, points, base, memo)[0]
     points = _add(base, points)
     if _needs_plain_operators():
         return plain_forward(x, points, spec)
@@ -75,10 +70,10 @@ class _FusedSpline(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, points: Tensor, constants: tuple[Spec, Tensor | None]) -> Tensor:
         spec, base = ctx.constants = constants
-        evaluator = ctx.evaluator = _evaluator(x, points, spec)
-        table = evaluator.tabulate(points, x, base)
+        evaluator = ctx.evaluator = evaluator_for(spec, x, points, base is not None)
+        y, table = evaluator.evaluate(x, points, base)
         ctx.save_for_backward(x, table, points)  # a layer's `points` is its parameter, so it takes no more memory
-        return evaluator.forward(x, table)
+        return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -95,32 +90,19 @@ _apply_fused = bare_apply(_FusedSpline)  # `torch.func` never takes this route
 # Kernels
 
 
-def _require_usable(x: Tensor, points: Tensor) -> None:
-    if x.dtype not in _FLOATS:
-        raise InputError(f"A spline takes a floating-point tensor, not {x.dtype}. Convert it with .float().")
-    if x.device != points.device:
-        raise InputError(f"The input is on {x.device} and the spline on {points.device}. Move one with .to().")
-
-
-def _evaluator(x: Tensor, points: Tensor, spec: Spec) -> Evaluator:
-    _require_usable(x, points)
-    return cuda_evaluator_for(spec, x, points) if x.is_cuda else evaluator_for(spec, points.shape[1], x.device)
-
-
 def _fake_forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
-    _require_usable(x, points)
+    require_usable(x, points)
     return torch.empty_like(x)
 
 
 def _forward(x: Tensor, points: Tensor, *spec: Any) -> Tensor:
-    evaluator = _evaluator(x, points, Spec(*spec))
-    return evaluator.forward(x, evaluator.tabulate(points, x))
+    return evaluator_for(Spec(*spec), x, points).evaluate(x, points)[0]
 
 
 def _backward(grad: Tensor, x: Tensor, points: Tensor, *spec: Any) -> tuple[Tensor, Tensor]:
     if grad.shape != x.shape or grad.device != x.device:
         raise InputError(f"The gradient must match the input's shape {tuple(x.shape)} and device {x.device}.")
-    evaluator = _evaluator(x, points, Spec(*spec))
+    evaluator = evaluator_for(Spec(*spec), x, points)
     return evaluator.backward(grad, x, evaluator.tabulate(points, x), points)
 
 

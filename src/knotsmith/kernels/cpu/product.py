@@ -1,119 +1,163 @@
-"""Control points to tables and back on the CPU: `(base + values) @ matrix` in one pass that skips the matrix's zeros.
+"""Control points to tables and back on the CPU: `(base + values) @ matrix` in float64, skipping the matrix's zeros.
 
-With few elements to a curve this product, not the spline, is most of a layer's time.
+Each lane of a vector takes one curve, so a group of curves is transposed on the way in and on the way out.
 """
 
-import struct
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
 from knotsmith.core.arrays import Floats
-from knotsmith.kernels.cpu.threads import compile_task, pointer, run_task
+from knotsmith.kernels.cpu import instructions as llvm
+from knotsmith.kernels.cpu.instructions import DOUBLE, I64, STORED
+from knotsmith.kernels.cpu.tasks import Task, name_emitter, run_emitted
+from knotsmith.kernels.evaluator import TensorLayout
+from knotsmith.kernels.internals import allocate_on_cpu
 
-_GROUP = 8  # curves at a time, by 4 columns: enough independent sums to keep the multipliers busy
-_GRAIN = 2**17  # multiplications that repay waking a thread
-_FIELDS = "values base out curves wide_values wide_out entries sources starts panels depth width"
-_CALL, _PACKED = np.dtype([(name, "i8") for name in _FIELDS.split()]), struct.Struct("12q")
-_NATIVE = (torch.float32, torch.float64)
+SPAN = 8  # values of one curve that are read or written at once
+_GRAIN = 2**18  # multiplications that repay waking a thread
 
 
-class Sparse:
-    """A product of matrices, as panels of 4 columns that list only their rows that are not all zero.
+class Values(NamedTuple):
+    """How the numbers of each curve are given."""
 
-    A curve's inputs and every panel's results lie side by side in one array, where later panels find their sources.
+    dtype: torch.dtype  # float32 or float64
+    has_base: bool = False  # a float64 array of the same shape, to be added
+
+    def load(
+        self, b: ir.IRBuilder, values: ir.Value, base: ir.Value, index: ir.Value, mask: ir.Value | None = None
+    ) -> ir.Value:
+        """`SPAN` of them; in float64 if there is a base."""
+        loaded = llvm.load(b, llvm.vector_at(b, values, STORED[self.dtype], index, SPAN), mask)
+        if not self.has_base:
+            return loaded
+        added = llvm.load(b, llvm.vector_at(b, base, DOUBLE, index, SPAN), mask)
+        return b.fadd(b.fpext(loaded, added.type), added)
+
+
+class SparseMatrix:
+    """A product of matrices, as a list of weighted sums. They go in pairs, which list the sources that either needs.
+
+    A curve's inputs and the results of the sums lie in one row of slots, where later sums find their sources.
     """
 
     def __init__(self, factors: Sequence[Floats]) -> None:
-        depth, self.width = len(factors[0]), factors[-1].shape[1]
-        entries: list[Floats] = []
-        sources, first = [], 0
+        self.depth, self.width = len(factors[0]), factors[-1].shape[1]
+        weights: list[Floats] = []
+        sources, self.results = [], 0  # the slot at which the latest factor's results start
         for matrix in factors:
-            results = depth + 4 * len(entries)
-            padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 4)))
-            for panel in np.hsplit(padded, padded.shape[1] // 4):
-                rows = np.flatnonzero(panel.any(axis=1))
-                entries.append(panel[rows])
-                sources.append(first + rows)
-            first = results
-        starts = np.cumsum([0, *map(len, sources)])
-        self._arrays = np.ascontiguousarray(np.vstack(entries)), np.concatenate(sources), starts
-        self.grain = _GRAIN // (4 * _GROUP * int(starts[-1] + 1)) + 1
-        self.arguments = *(array.ctypes.data for array in self._arrays), len(entries), depth, self.width
+            inputs, self.results = self.results, self.depth + 2 * len(weights)
+            padded = np.pad(matrix, ((0, 0), (0, matrix.shape[1] % 2)))
+            for pair in np.hsplit(padded, padded.shape[1] // 2):
+                rows = np.flatnonzero(pair.any(axis=1))
+                weights.append(pair[rows])
+                sources.append(inputs + rows)
+        self.pairs, self.starts = len(weights), np.cumsum([0, *map(len, sources)])
+        self.weights, self.sources = np.ascontiguousarray(np.vstack(weights)), np.concatenate(sources)
 
 
-def multiply(values: Tensor, matrix: Sparse, dtype: torch.dtype, base: Tensor | None = None) -> Tensor:
-    """Worked in float64 and rounded to `dtype`."""
-    if dtype not in _NATIVE:
-        return multiply(values, matrix, torch.float32, base).to(dtype)
-    values = (values if values.dtype in _NATIVE else values.float()).contiguous()
-    base = None if base is None else base.double().contiguous()
-    curves = values.shape[0]
-    out = values.new_empty((curves, matrix.width), dtype=dtype)
-    addresses = values.data_ptr(), 0 if base is None else base.data_ptr(), out.data_ptr()
-    call = _PACKED.pack(*addresses, curves, values.dtype == torch.float64, dtype == torch.float64, *matrix.arguments)
-    run_task(_task(), -(-curves // _GROUP), matrix.grain, call)
-    return out
+class _Variant(NamedTuple):
+    values: Values
+    out: torch.dtype
+    size: int  # curves in a group
 
 
-@cache
-def _task() -> Any:
-    return compile_task(_product, _CALL)
+class _Group(NamedTuple):
+    values: ir.Value
+    base: ir.Value
+    out: ir.Value
+    work: ir.Value  # float64 (slots, curves in a group)
+    first: ir.Value  # curve
+    curves: ir.Value
+    weights: ir.Value
+    sources: ir.Value
+    starts: ir.Value
+    depth: ir.Value
+    pairs: ir.Value
+    results: ir.Value
+    width: ir.Value
 
 
-def _product(begin: int, end: int, c: Any) -> None:
-    depth, width = c.depth, c.width
-    work = np.zeros((_GROUP, depth + 4 * c.panels))
-    narrow_values, wide_values = pointer(c.values, np.float32), pointer(c.values, np.float64)
-    narrow_out, wide_out = pointer(c.out, np.float32), pointer(c.out, np.float64)
-    base, starts = pointer(c.base, np.float64), pointer(c.starts, np.int64)
-    has_base, is_wide_in, is_wide_out = c.base != 0, c.wide_values != 0, c.wide_out != 0
-    for first in range(begin * _GROUP, end * _GROUP, _GROUP):
-        members = min(_GROUP, c.curves - first)
-        for j in range(members):
-            at = (first + j) * depth
-            for i in range(depth):
-                value = wide_values[at + i] if is_wide_in else narrow_values[at + i]
-                work[j, i] = value + base[at + i] if has_base else value
-        for panel in range(c.panels):
-            _multiply_panel(work, c.entries, c.sources, starts[panel], starts[panel + 1], depth + 4 * panel)
-        for j in range(members):
-            at, results = (first + j) * width, work[j, -(width + -width % 4) :]
-            if is_wide_out:
-                for i in range(width):
-                    wide_out[at + i] = results[i]
-            else:
-                for i in range(width):
-                    narrow_out[at + i] = results[i]
+class SparseProduct:
+    """`(base + values) @ matrix`, for as many curves as the result has. `bits` is the width of a vector."""
+
+    def __init__(
+        self, matrix: SparseMatrix, values: Values, like_result: TensorLayout, bits: int, threads: int
+    ) -> None:
+        size = bits // 16  # four vectors of float64: with a pair of sums, enough to keep the multipliers busy
+        variant, curves = _Variant(values, like_result.dtype, size), like_result.shape[0]
+        name = name_emitter(_emit_group, variant, _Group)
+
+        def product(first_worker: int, end_worker: int, c: Any) -> None:
+            arrays = c.values, c.base, c.out, c.work + first_worker * c.work_size * 8
+            sums = c.weights, c.sources, c.starts, c.depth, c.pairs, c.results, c.width
+            for group in range(first_worker * c.groups // c.workers, end_worker * c.groups // c.workers):
+                run_emitted(name, (*arrays, group * size, c.curves, *sums))
+
+        groups, slots = -(-curves // size), matrix.depth + 2 * matrix.pairs + SPAN  # a last span is moved whole
+        workers = max(min(threads, groups, curves * matrix.weights.size // _GRAIN), 1)
+        sizes = {"curves": curves, "groups": groups, "work_size": slots * size}
+        self.task = Task(product, variant, ("values", "base", "out", "work"), workers, **sizes, **vars(matrix))
+        self.like_result, self.like_work = like_result, TensorLayout.contiguous((workers, slots, size), torch.float64)
+
+    def run(self, values: Tensor, base: Tensor | None = None) -> Tensor:
+        result = allocate_on_cpu(*self.like_result)
+        self.task.run(values, base, result, allocate_on_cpu(*self.like_work))
+        return result
 
 
-@intrinsic
-def _multiply_panel(typing: Any, work: Any, entries: Any, sources: Any, low: Any, high: Any, column: Any) -> Any:
-    """`work[:, column : column + 4] = work[:, sources[low:high]] @ entries[low:high]`; those two are addresses."""
+def _emit_group(b: ir.IRBuilder, variant: _Variant, group: _Group) -> None:
+    size = variant.size
 
-    def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
-        work, entries, sources, low, high, column = values
-        work = context.make_array(signature.args[0])(context, b, work)
-        four, integer, lane = ir.VectorType(ir.DoubleType(), 4), low.type, ir.IntType(32)
-        fmuladd = cgutils.get_or_insert_function(b.module, ir.FunctionType(four, [four] * 3), "llvm.fmuladd.v4f64")
-        curves = [b.gep(work.data, [b.mul(b.extract_value(work.shape, 1), integer(j))]) for j in range(_GROUP)]
-        sums = [cgutils.alloca_once_value(b, four(0.0)) for _ in curves]
-        with cgutils.for_range(b, high, start=low) as loop:
-            entry = b.load(b.gep(b.inttoptr(entries, four.as_pointer()), [loop.index]), align=8)
-            source = b.load(b.gep(b.inttoptr(sources, integer.as_pointer()), [loop.index]))
-            for curve, total in zip(curves, sums, strict=True):
-                value = b.insert_element(four(None), b.load(b.gep(curve, [source])), lane(0))
-                value = b.shuffle_vector(value, value, ir.VectorType(lane, 4)(None))
-                b.store(b.call(fmuladd, [value, entry, b.load(total)]), total)
-        for curve, total in zip(curves, sums, strict=True):
-            b.store(b.load(total), b.bitcast(b.gep(curve, [column]), four.as_pointer()), align=8)
+    def member(pair: ir.Value, which: int) -> ir.Value:
+        return b.add(b.mul(pair, I64(2)), I64(which))
 
-    return types.void(work, entries, sources, low, high, column), generate
+    def slot(number: ir.Value, lane: ir.Value, lanes: int) -> ir.Value:
+        return llvm.vector_at(b, group.work, DOUBLE, b.add(b.mul(number, I64(size)), lane), lanes)
+
+    def in_curves(lane: ir.Value, length: ir.Value, at: ir.Value) -> list[ir.Value]:
+        """The index of value `at` in each of `SPAN` curves. Lanes past the last curve repeat it."""
+        curve, last = b.add(group.first, lane), b.sub(group.curves, I64(1))
+        return [b.add(b.mul(llvm.smaller(b, b.add(curve, I64(j)), last), length), at) for j in range(SPAN)]
+
+    def read(at: ir.Value, mask: ir.Value | None) -> None:
+        rows = [variant.values.load(b, group.values, group.base, i, mask) for i in in_curves(lane, group.depth, at)]
+        for j, column in enumerate(_transpose(b, rows)):
+            llvm.store(b, b.fpext(column, ir.VectorType(DOUBLE, SPAN)), slot(b.add(at, I64(j)), lane, SPAN))
+
+    def write(at: ir.Value, mask: ir.Value | None) -> None:
+        first, kind = b.add(group.results, at), STORED[variant.out]
+        columns = [llvm.load(b, slot(b.add(first, I64(j)), lane, SPAN)) for j in range(SPAN)]
+        rows = _transpose(b, [b.fptrunc(column, ir.VectorType(kind, SPAN)) for column in columns])
+        for row, index in zip(rows, in_curves(lane, group.width, at), strict=True):
+            llvm.store(b, row, llvm.vector_at(b, group.out, kind, index, SPAN), mask)
+
+    with cgutils.for_range_slice(b, I64(0), I64(size), I64(SPAN)) as (lane, _):
+        llvm.for_vectors(b, group.depth, SPAN, read)
+    zeros = ir.VectorType(DOUBLE, size)(None)
+    totals = [cgutils.alloca_once(b, zeros.type) for _ in range(2)]
+    with cgutils.for_range(b, group.pairs) as pair:
+        low, high = (b.load(llvm.element_at(b, group.starts, I64, b.add(pair.index, I64(j)))) for j in (0, 1))
+        for total in totals:
+            b.store(zeros, total)
+        with cgutils.for_range(b, high, start=low) as term:
+            source = llvm.load(b, slot(b.load(llvm.element_at(b, group.sources, I64, term.index)), I64(0), size))
+            for j, total in enumerate(totals):
+                weight = b.load(llvm.element_at(b, group.weights, DOUBLE, member(term.index, j)))
+                b.store(llvm.call(b, "fmuladd", llvm.splat(b, weight, size), source, b.load(total)), total)
+        for j, total in enumerate(totals):
+            llvm.store(b, b.load(total), slot(b.add(group.depth, member(pair.index, j)), I64(0), size))
+    with cgutils.for_range_slice(b, I64(0), I64(size), I64(SPAN)) as (lane, _):
+        llvm.for_vectors(b, group.width, SPAN, write)
+
+
+def _transpose(b: ir.IRBuilder, vectors: Sequence[ir.Value]) -> list[ir.Value]:
+    """Eight vectors of eight."""
+    pairs = list(zip(llvm.transpose_blocks(b, vectors[:4]), llvm.transpose_blocks(b, vectors[4:]), strict=True))
+    halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
+    return [llvm.shuffle(b, upper, lower, half) for half in halves for upper, lower in pairs]

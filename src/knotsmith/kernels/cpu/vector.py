@@ -4,45 +4,56 @@ It has no gather, which is slow on many processors. Each element loads its table
 rows into one vector a coefficient. Where a curve's table fits in AVX-512 registers, a permute looks it up instead.
 """
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import torch
 from llvmlite import ir
 from numba.core import cgutils
 
+from knotsmith.kernels.cpu import instructions as llvm
+from knotsmith.kernels.cpu.instructions import I8, I16, I32, I64, STORED
+
+WIDEST = 16  # lanes
 PERMUTE_ROWS = 32
 COPIES = 4  # neighbouring lanes may add to separate copies of the bins, so that none waits on another's store
-_BATCH = 128  # elements
-_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-_STORED = {
-    "float64": (ir.DoubleType(), 8),
-    "float32": (ir.FloatType(), 4),
-    "float16": (ir.HalfType(), 2),
-    "bfloat16": (_I16, 2),
-}
+BATCH = 256  # elements
 
 
 class Variant(NamedTuple):
     """Everything that one compiled kernel is specialised for."""
 
     backward: bool
-    dtype: str  # of x
-    lanes: int
-    lookup: str  # "mixed": each lane has its own curve; "rows", "permute" or "generic-permute": a strip has one
+    dtype: torch.dtype  # of x
+    bits: int  # in one of the processor's vectors
+    # "mixed": each lane has its own curve. "rows", "permute" or "generic-permute": a strip has one. "direct": no table.
+    lookup: str
+
+    @property
+    def real(self) -> torch.dtype:
+        """The type of the table and of the arithmetic."""
+        return torch.promote_types(self.dtype, torch.float32)
+
+    @property
+    def lanes(self) -> int:
+        return max(self.bits // (8 * self.real.itemsize), 4)
 
 
 class Strip(NamedTuple):
-    """Consecutive elements, and where their curves are. Addresses are integers."""
+    """Consecutive elements, in one line or in the same columns of several, and where their curves are."""
 
-    x: ir.Value
+    x: ir.Value  # an address, as are all the arrays
     grad: ir.Value
     out: ir.Value
     start: ir.Value  # in elements
     length: ir.Value
+    lines: ir.Value  # more than 1 only if they all fit in a batch, with each rounded up to `WIDEST` elements
+    width: ir.Value  # elements from one line to the next
     ahead: ir.Value  # how many elements ahead to prefetch
     table: ir.Value
     rows: ir.Value
-    lane_rows: ir.Value  # int32: the byte offset of each element's curve in `table` and `bins`
+    lane_rows: ir.Value  # int32: the byte offset of each column's curve in `table` and `bins`
     bins: ir.Value
     copy_bytes: ir.Value  # from one copy of the bins to the next; 0 for one copy
     origin: ir.Value
@@ -50,205 +61,216 @@ class Strip(NamedTuple):
     first: ir.Value
 
 
+class VectorPlace(NamedTuple):
+    """Where one vector of elements starts."""
+
+    element: ir.Value  # in the tensor
+    column: ir.Value  # in the strip
+    note: ir.Value  # in the batch's notes
+    mask: ir.Value | None
+
+
 def emit_strip(builder: ir.IRBuilder, variant: Variant, strip: Strip) -> None:
     """Emit two passes over each batch, since one would wait on its own long chain from x to row to result."""
-    step = _Step(builder, variant, strip)
-    with cgutils.for_range_slice(builder, _I64(0), strip.length, _I64(_BATCH)) as (batch, _):
-        left = builder.sub(strip.length, batch)
-        length = builder.select(builder.icmp_signed("<", left, _I64(_BATCH)), left, _I64(_BATCH))
-        whole = builder.and_(length, _I64(-variant.lanes))
-        for emit in (step.find_cells, step.apply_rows):
-            with cgutils.for_range_slice(builder, _I64(0), whole, _I64(variant.lanes)) as (at, _):
-                emit(batch, at, None)
-            with builder.if_then(builder.icmp_signed("<", whole, length)):
-                emit(batch, whole, step.below(builder.sub(length, whole), variant.lanes))
+    emitter = TableEmitter(builder, variant, strip)
+    with cgutils.for_range_slice(builder, I64(0), strip.length, I64(BATCH)) as (column, _):
+        length = llvm.smaller(builder, builder.sub(strip.length, column), I64(BATCH))
+        emitter.sweep(emitter.find_cells, column, length)
+        emitter.sweep(emitter.apply_rows, column, length)
 
 
-class _Step:
-    """Emits the work on one vector."""
+class StripEmitter:
+    """Emits the work on a strip, but for where its table rows come from and where their gradients go."""
 
     def __init__(self, builder: ir.IRBuilder, variant: Variant, strip: Strip) -> None:
         self.b, self.variant, self.strip, self.lanes = builder, variant, strip, variant.lanes
-        self.real = ir.DoubleType() if variant.dtype == "float64" else ir.FloatType()
-        self.row_bytes = 32 if variant.dtype == "float64" else 16
-        self.reals, self.ints, self.row = self.vector(self.real), self.vector(_I32), ir.VectorType(self.real, 4)
-        last = builder.add(strip.first, builder.sub(strip.rows, _I64(1)))
+        self.real, self.row_bytes = STORED[variant.real], 4 * variant.real.itemsize
+        self.reals, self.ints = ir.VectorType(self.real, self.lanes), ir.VectorType(I32, self.lanes)
+        last = builder.add(strip.first, builder.sub(strip.rows, I64(1)))
         self.first, self.last = (self.splat(builder.sitofp(cell, self.real)) for cell in (strip.first, last))
         self.origin, self.scale = (self.splat(builder.fptrunc(v, self.real)) for v in (strip.origin, strip.scale))
-        # Cells index the table directly, from the row of cell 0.
-        shift = builder.mul(strip.first, _I64(self.row_bytes))
-        self.table = builder.sub(strip.table, shift)
-        bins = builder.sub(strip.bins, shift)
-        self.bins = [builder.add(bins, builder.mul(strip.copy_bytes, _I64(copy))) for copy in range(COPIES)]
-        self.offsets, self.ts = (cgutils.alloca_once(builder, kind, _BATCH) for kind in (_I32, self.real))
-        self.offsets.align = self.ts.align = 64
-        self.columns = self.load_columns() if variant.lookup.endswith("permute") else None
+        self.ts = self.new_notes(self.real)
 
-    def find_cells(self, batch: ir.Value, at: ir.Value, mask: ir.Value | None) -> None:
-        """Note each element's t, and its row's offset in bytes."""
-        b, strip, column = self.b, self.strip, self.b.add(batch, at)
-        u = b.fmul(b.fsub(self.load(strip.x, b.add(strip.start, column), mask), self.origin), self.scale)
+    def note_cells(self, cells: ir.Value, place: VectorPlace) -> None:
+        raise NotImplementedError
+
+    def look_up(self, place: VectorPlace) -> list[ir.Value]:
+        """One vector for each of the four coefficients."""
+        raise NotImplementedError
+
+    def take_gradients(self, grad: ir.Value, t: ir.Value, place: VectorPlace) -> None:
+        raise NotImplementedError
+
+    def sweep(self, emit: Callable[[VectorPlace], None], column: ir.Value, length: ir.Value) -> None:
+        """Emit a pass over one batch: `length` columns of each of the strip's lines."""
+        b, strip = self.b, self.strip
+        padded = b.and_(b.add(length, I64(WIDEST - 1)), I64(-WIDEST))
+        with cgutils.for_range(b, strip.lines) as line:
+            element, note = b.add(b.add(strip.start, column), b.mul(line.index, strip.width)), b.mul(line.index, padded)
+
+            def emit_at(at: ir.Value, mask: ir.Value | None) -> None:
+                emit(VectorPlace(b.add(element, at), b.add(column, at), b.add(note, at), mask))
+
+            llvm.for_vectors(b, length, self.lanes, emit_at)
+            if emit == self.apply_rows:  # A line that is not aligned ends in a cache line where no vector starts.
+                self.prefetch(b.add(element, b.sub(length, I64(1))))
+
+    def find_cells(self, place: VectorPlace) -> None:
+        """Note each element's cell and t."""
+        b = self.b
+        u = b.fmul(b.fsub(self.load(self.strip.x, place), self.origin), self.scale)
         # Ordered comparisons send NaN to the left tail, so no index leaves the table.
         cell = b.select(b.fcmp_ordered(">", u, self.first), u, self.first)
-        cell = self.call("floor", b.select(b.fcmp_ordered("<", cell, self.last), cell, self.last))
-        offsets = b.mul(b.fptosi(cell, self.ints), self.ints(self.row_bytes))
-        if self.variant.lookup == "mixed":
-            offsets = b.add(offsets, b.load(self.pointer(strip.lane_rows, b.mul(column, _I64(4)), self.ints), align=4))
-        b.store(offsets, self.noted(self.offsets, at))
-        b.store(b.fsub(u, cell), self.noted(self.ts, at))
+        cell = llvm.call(b, "floor", b.select(b.fcmp_ordered("<", cell, self.last), cell, self.last))
+        b.store(b.fsub(u, cell), self.noted(self.ts, place))
+        self.note_cells(b.fptosi(cell, self.ints), place)
 
-    def apply_rows(self, batch: ir.Value, at: ir.Value, mask: ir.Value | None) -> None:
+    def apply_rows(self, place: VectorPlace) -> None:
         b, strip = self.b, self.strip
-        element, t = b.add(strip.start, b.add(batch, at)), b.load(self.noted(self.ts, at))
-        for array in (strip.x, strip.out, strip.grad)[: 2 + self.variant.backward]:
-            later = b.bitcast(self.locate(array, b.add(element, strip.ahead)), _I8.as_pointer())
-            self.intrinsic("prefetch.p0", ir.VoidType(), later, _I32(0), _I32(3), _I32(1))
-        offsets = [b.sext(b.load(b.gep(self.offsets, [b.add(at, _I64(lane))])), _I64) for lane in range(self.lanes)]
-        if self.columns:
-            cell = b.ashr(b.load(self.noted(self.offsets, at)), self.ints(4))
-            row = b.sub(cell, self.splat(b.trunc(strip.first, _I32)))
-            coefficients = [self.permute(column, row) for column in self.columns]
-        else:
-            coefficients = self.load_rows(offsets)
-        result = self.evaluate(coefficients, t)
+        self.prefetch(place.element)
+        t = b.load(self.noted(self.ts, place))
+        result = self.evaluate(self.look_up(place), t)
         if self.variant.backward:
-            grad = self.load(strip.grad, element, mask)
+            grad = self.load(strip.grad, place)
             result = b.fmul(result, b.fmul(grad, self.scale))
-            shares = [grad]
-            for _ in range(3):
-                shares.append(b.fmul(shares[-1], t))
-            self.add_rows(shares, offsets)
-        self.store(result, strip.out, element, mask)
+            self.take_gradients(grad, t, place)
+        self.store(result, strip.out, place)
 
     def evaluate(self, coefficients: Sequence[ir.Value], t: ir.Value) -> ir.Value:
         """The value, or the slope in t. At infinity 0 * t is NaN, which a rare branch puts right."""
         b, (c0, c1, c2, c3) = self.b, coefficients
 
+        def fused(left: ir.Value, right: ir.Value, addend: ir.Value) -> ir.Value:
+            return llvm.call(b, "fmuladd", left, right, addend)
+
         def horner(inner: ir.Value, outer: ir.Value) -> ir.Value:
             if self.variant.backward:
-                term = b.fmul(c3, inner)
-                return self.call("fmuladd", self.call("fmuladd", term, self.reals(3.0), b.fadd(c2, c2)), inner, c1)
-            return self.call("fmuladd", self.call("fmuladd", self.call("fmuladd", c3, inner, c2), inner, c1), outer, c0)
+                return fused(fused(b.fmul(c3, inner), self.reals(3.0), b.fadd(c2, c2)), inner, c1)
+            return fused(fused(fused(c3, inner, c2), inner, c1), outer, c0)
 
         usual, usual_block, zero = horner(t, t), b.block, self.reals(0.0)
         failed = b.bitcast(b.fcmp_unordered("uno", usual, usual), ir.IntType(self.lanes))
         with b.if_then(b.icmp_unsigned("!=", failed, failed.type(0)), likely=False):
-            finite = b.select(b.fcmp_ordered("==", self.call("fabs", t), self.reals(float("inf"))), zero, t)
+            finite = b.select(b.fcmp_ordered("==", llvm.call(b, "fabs", t), self.reals(float("inf"))), zero, t)
             careful, careful_block = horner(finite, b.select(b.fcmp_ordered("==", c1, zero), finite, t)), b.block
         result = b.phi(self.reals)
         result.add_incoming(usual, usual_block)
         result.add_incoming(careful, careful_block)
         return result
 
-    # Looking up the table, and adding to the bins
+    def as_coefficients(self, rows: Sequence[ir.Value]) -> list[ir.Value]:
+        """From a pointer to each lane's row."""
+        loaded = [llvm.load(self.b, row) for row in rows]
+        return llvm.transpose_blocks(self.b, [llvm.join(self.b, loaded[j::4]) for j in range(4)])
 
-    def load_rows(self, offsets: Sequence[ir.Value]) -> list[ir.Value]:
-        rows = [self.b.load(self.pointer(self.table, offset, self.row), align=4) for offset in offsets]
-        return self.transpose([self.join(rows[j::4]) for j in range(4)])
+    # Notes, which carry one number for each element of a batch from one pass to the next
 
-    def add_rows(self, shares: Sequence[ir.Value], offsets: Sequence[ir.Value]) -> None:
-        b, rows = self.b, self.transpose(shares)
-        for lane, offset in enumerate(offsets):
-            share = self.shuffle(rows[lane % 4], rows[lane % 4], range(lane & ~3, (lane & ~3) + 4))
-            bin_ = self.pointer(self.bins[lane % COPIES], offset, self.row)
-            b.store(b.fadd(b.load(bin_, align=4), share), bin_, align=4)
+    def new_notes(self, kind: ir.Type) -> ir.Value:
+        notes = cgutils.alloca_once(self.b, kind, BATCH)
+        notes.align = 64
+        return notes
 
-    def transpose(self, vectors: Sequence[ir.Value]) -> list[ir.Value]:
-        """Transpose each 4×4 block of four vectors."""
+    def noted(self, notes: ir.Value, place: VectorPlace) -> ir.Value:
+        vector = ir.VectorType(notes.allocated_type, self.lanes)
+        return self.b.bitcast(self.b.gep(notes, [place.note]), vector.as_pointer())
 
-        def mix(left: ir.Value, right: ir.Value, *picks: int) -> ir.Value:
-            lanes = [block + pick % 4 + pick // 4 * self.lanes for block in range(0, self.lanes, 4) for pick in picks]
-            return self.shuffle(left, right, lanes)
+    # Reading and writing elements
 
-        p, q, r, s = vectors
-        halves = [(mix(p, q, *picks), mix(r, s, *picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
-        return [mix(left, right, *picks) for left, right in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    def locate(self, array: ir.Value, element: ir.Value) -> ir.Value:
+        return llvm.vector_at(self.b, array, STORED[self.variant.dtype], element, self.lanes)
+
+    def prefetch(self, element: ir.Value) -> None:
+        b, strip = self.b, self.strip
+        for array in (strip.x, strip.out, strip.grad)[: 2 + self.variant.backward]:
+            later = b.bitcast(self.locate(array, b.add(element, strip.ahead)), I8.as_pointer())
+            llvm.intrinsic(b, "prefetch.p0", ir.VoidType(), later, I32(0), I32(3), I32(1))
+
+    def load(self, array: ir.Value, place: VectorPlace) -> ir.Value:
+        b = self.b
+        value = llvm.load(b, self.locate(array, place.element), place.mask)
+        if self.variant.dtype == torch.bfloat16:
+            return b.bitcast(b.shl(b.zext(value, self.ints), self.ints(16)), self.reals)
+        return b.fpext(value, self.reals)
+
+    def store(self, value: ir.Value, array: ir.Value, place: VectorPlace) -> None:
+        b, address = self.b, self.locate(array, place.element)
+        if self.variant.dtype == torch.bfloat16:
+            # To nearest, ties to even. NaN is set apart, since rounding could carry out of it.
+            bits = b.bitcast(value, self.ints)
+            half = b.add(b.and_(b.lshr(bits, self.ints(16)), self.ints(1)), self.ints(0x7FFF))
+            bits = b.select(b.fcmp_unordered("uno", value, value), self.ints(-1), b.add(bits, half))
+            value = b.trunc(b.lshr(bits, self.ints(16)), ir.VectorType(I16, self.lanes))
+        else:
+            value = b.fptrunc(value, address.type.pointee)
+        llvm.store(b, value, address, place.mask)
+
+    def splat(self, value: ir.Value) -> ir.Value:
+        return llvm.splat(self.b, value, self.lanes)
+
+
+class TableEmitter(StripEmitter):
+    """Looks the rows up in the curves' tables, and adds their gradients to bins of the same layout."""
+
+    def __init__(self, builder: ir.IRBuilder, variant: Variant, strip: Strip) -> None:
+        super().__init__(builder, variant, strip)
+        # Byte offsets count from the row of cell 0. The bins' have notes of their own: shared ones would be held in
+        # registers from the lookup to the addition, and there are too few.
+        shift = builder.mul(strip.first, I64(self.row_bytes))
+        self.table, self.bins = builder.sub(strip.table, shift), builder.sub(strip.bins, shift)
+        self.table_offsets, self.bin_offsets = self.new_notes(I32), self.new_notes(I32)
+        copies = self.ints([lane % COPIES for lane in range(self.lanes)])
+        self.copy_offsets = builder.mul(copies, self.splat(builder.trunc(strip.copy_bytes, I32)))
+        self.columns = self.load_columns() if variant.lookup.endswith("permute") else None
+
+    def note_cells(self, cells: ir.Value, place: VectorPlace) -> None:
+        b = self.b
+        offsets = b.mul(cells, self.ints(self.row_bytes))
+        if self.variant.lookup == "mixed":
+            # Lanes outside the mask take the block's first curve, since theirs may lie past the table's end.
+            curves = llvm.load(b, llvm.vector_at(b, self.strip.lane_rows, I32, place.column, self.lanes), place.mask)
+            offsets = b.add(offsets, curves)
+        b.store(cells if self.columns else offsets, self.noted(self.table_offsets, place))
+        if self.variant.backward:
+            b.store(b.add(offsets, self.copy_offsets), self.noted(self.bin_offsets, place))
+
+    def look_up(self, place: VectorPlace) -> list[ir.Value]:
+        b = self.b
+        if not self.columns:
+            return self.as_coefficients(list(self.each_row(self.table, self.table_offsets, place)))
+        row = b.sub(b.load(self.noted(self.table_offsets, place)), self.splat(b.trunc(self.strip.first, I32)))
+        return [self.permute(column, row) for column in self.columns]
+
+    def take_gradients(self, grad: ir.Value, t: ir.Value, place: VectorPlace) -> None:
+        b, shares = self.b, [grad]
+        for _ in range(3):
+            shares.append(b.fmul(shares[-1], t))
+        rows = llvm.transpose_blocks(b, shares)
+        for lane, bin_ in enumerate(self.each_row(self.bins, self.bin_offsets, place)):
+            share = llvm.shuffle(b, rows[lane % 4], rows[lane % 4], range(lane & ~3, (lane & ~3) + 4))
+            llvm.store(b, b.fadd(llvm.load(b, bin_), share), bin_)
+
+    def each_row(self, array: ir.Value, offsets: ir.Value, place: VectorPlace) -> Iterator[ir.Value]:
+        """A pointer to each lane's row. Loads are what this loop is short of, so one fetches two offsets."""
+        b = self.b
+        for lane in range(0, self.lanes, 2):
+            two = b.load(b.bitcast(b.gep(offsets, [b.add(place.note, I64(lane))]), I64.as_pointer()))
+            low, high = b.sext(b.trunc(two, I32), I64), b.ashr(two, I64(32))
+            for offset in (low, high) if sys.byteorder == "little" else (high, low):
+                yield b.bitcast(llvm.element_at(b, array, I8, offset), ir.VectorType(self.real, 4).as_pointer())
 
     def load_columns(self) -> list[ir.Value]:
-        size = 4 * PERMUTE_ROWS
-        address = self.pointer(self.strip.table, _I64(0), ir.VectorType(self.real, size))
-        table = self.masked_load(address, self.below(self.b.mul(self.strip.rows, _I64(4)), size))
-        return [self.shuffle(table, table, range(power, size, 4)) for power in range(4)]
+        b, size = self.b, 4 * PERMUTE_ROWS
+        address = llvm.vector_at(b, self.strip.table, self.real, I64(0), size)
+        table = llvm.load(b, address, llvm.below(b, b.mul(self.strip.rows, I64(4)), size))
+        return [llvm.shuffle(b, table, table, range(power, size, 4)) for power in range(4)]
 
     def permute(self, column: ir.Value, row: ir.Value) -> ir.Value:
         """Lane i takes `column[row[i]]`: one AVX-512 instruction, or the same spelled out for any processor."""
         b = self.b
         if self.variant.lookup == "permute":
-            low, high = (self.shuffle(column, column, range(start, start + 16)) for start in (0, 16))
-            return self.intrinsic("x86.avx512.vpermi2var.ps.512", self.reals, low, row, high)
+            low, high = (llvm.shuffle(b, column, column, range(start, start + 16)) for start in (0, 16))
+            return llvm.intrinsic(b, "x86.avx512.vpermi2var.ps.512", self.reals, low, row, high)
         picked = self.reals(ir.Undefined)
-        for lane in map(_I32, range(self.lanes)):
+        for lane in map(I32, range(self.lanes)):
             picked = b.insert_element(picked, b.extract_element(column, b.extract_element(row, lane)), lane)
         return picked
-
-    # Reading and writing elements
-
-    def noted(self, notes: ir.Value, at: ir.Value) -> ir.Value:
-        return self.b.bitcast(self.b.gep(notes, [at]), self.vector(notes.allocated_type).as_pointer())
-
-    def locate(self, array: ir.Value, element: ir.Value) -> ir.Value:
-        stored, size = _STORED[self.variant.dtype]
-        return self.pointer(array, self.b.mul(element, _I64(size)), self.vector(stored))
-
-    def load(self, array: ir.Value, element: ir.Value, mask: ir.Value | None) -> ir.Value:
-        b, address = self.b, self.locate(array, element)
-        value = b.load(address, align=2) if mask is None else self.masked_load(address, mask)
-        if self.variant.dtype == "bfloat16":
-            return b.bitcast(b.shl(b.zext(value, self.ints), self.ints(16)), self.reals)
-        return b.fpext(value, self.reals)
-
-    def store(self, value: ir.Value, array: ir.Value, element: ir.Value, mask: ir.Value | None) -> None:
-        b, address = self.b, self.locate(array, element)
-        if self.variant.dtype == "bfloat16":
-            # To nearest, ties to even. NaN is set apart, since rounding could carry out of it.
-            bits = b.bitcast(value, self.ints)
-            half = b.add(b.and_(b.lshr(bits, self.ints(16)), self.ints(1)), self.ints(0x7FFF))
-            bits = b.select(b.fcmp_unordered("uno", value, value), self.ints(-1), b.add(bits, half))
-            value = b.trunc(b.lshr(bits, self.ints(16)), self.vector(_I16))
-        else:
-            value = b.fptrunc(value, address.type.pointee)
-        if mask is None:
-            b.store(value, address, align=2)
-        else:
-            self.intrinsic(f"masked.store.{_suffix(value.type)}.p0", ir.VoidType(), value, address, _I32(2), mask)
-
-    def masked_load(self, address: ir.Value, mask: ir.Value) -> ir.Value:
-        kind = address.type.pointee
-        return self.intrinsic(f"masked.load.{_suffix(kind)}.p0", kind, address, _I32(2), mask, kind(None))
-
-    # LLVM's vocabulary
-
-    def vector(self, element: ir.Type) -> ir.VectorType:
-        return ir.VectorType(element, self.lanes)
-
-    def pointer(self, address: ir.Value, offset: ir.Value, kind: ir.Type) -> ir.Value:
-        return self.b.bitcast(self.b.gep(self.b.inttoptr(address, _I8.as_pointer()), [offset]), kind.as_pointer())
-
-    def shuffle(self, left: ir.Value, right: ir.Value, lanes: Sequence[int]) -> ir.Value:
-        return self.b.shuffle_vector(left, right, ir.VectorType(_I32, len(lanes))(list(lanes)))
-
-    def join(self, parts: Sequence[ir.Value]) -> ir.Value:
-        if len(parts) == 1:
-            return parts[0]
-        left, right = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
-        return self.shuffle(left, right, range(2 * left.type.count))
-
-    def splat(self, value: ir.Value, lanes: int = 0) -> ir.Value:
-        single = self.b.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, _I32(0))
-        return self.shuffle(single, single, [0] * (lanes or self.lanes))
-
-    def below(self, count: ir.Value, lanes: int) -> ir.Value:
-        """A mask of the first `count` lanes."""
-        numbers = ir.VectorType(_I32, lanes)(list(range(lanes)))
-        return self.b.icmp_signed("<", numbers, self.splat(self.b.trunc(count, _I32), lanes))
-
-    def call(self, name: str, *operands: ir.Value) -> ir.Value:
-        return self.intrinsic(f"{name}.{_suffix(self.reals)}", self.reals, *operands)
-
-    def intrinsic(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(result, [operand.type for operand in operands])
-        return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, f"llvm.{name}"), operands)
-
-
-def _suffix(vector: ir.VectorType) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"

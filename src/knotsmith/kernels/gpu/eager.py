@@ -1,15 +1,13 @@
 """An evaluator bound to one layout of CUDA tensor, so that each pass costs the host little but its two launches."""
 
-import math
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from knotsmith.kernels.evaluator import Evaluator
+from knotsmith.kernels.evaluator import Evaluator, TensorLayout
 from knotsmith.kernels.gpu.launch import MOST_PARTS, prepare_product, prepare_walk
 from knotsmith.kernels.internals import allocate_on_current_gpu as _allocate
 from knotsmith.kernels.internals import current_gpu
+from knotsmith.kernels.memo import TableMemo
 
 
 class BoundEvaluator:
@@ -19,12 +17,12 @@ class BoundEvaluator:
         self.evaluator, self.device = evaluator, x.get_device()
         (curves, count), width = points.shape, evaluator.matrix.shape[1]
         self.like_x = tuple(x.shape), x.stride(), x.dtype
-        self.like_table = _contiguous((curves, width // 4, 4), torch.float32)
-        self.like_points = _contiguous((curves, count), points.dtype)
+        self.like_table = TensorLayout.contiguous((curves, width // 4, 4), torch.float32)
+        self.like_points = TensorLayout.contiguous((curves, count), points.dtype)
         walk = self.device, evaluator.geometry(x, points)[0], width // 4, x.dtype, evaluator.cells
         self.to_values, forward = prepare_walk(*walk, (0, 0, None))
         self.to_gradients, backward = prepare_walk(*walk, (0, 0, 0))
-        self.like_sums = _contiguous(backward.sums_shape, torch.float32)
+        self.like_sums = TensorLayout.contiguous(backward.sums_shape, torch.float32)
         product = self.device, points.shape, width, evaluator.matrix.stride(), points.dtype, torch.float32
         self.to_table = {base: prepare_product(*product, base) for base in (None, torch.float64)}
         self.to_points = prepare_product(
@@ -33,6 +31,12 @@ class BoundEvaluator:
         parts = backward.sums_shape[0] * backward.sums_shape[2]
         # Scratch means float64 or many knots, where the kernels outlast the host anyway.
         self.is_usual = not (forward.scratch_size or backward.scratch_size or parts > MOST_PARTS)
+
+    def evaluate(
+        self, x: Tensor, points: Tensor, base: Tensor | None = None, memo: TableMemo | None = None
+    ) -> tuple[Tensor, Tensor]:
+        table = self.tabulate(points, x, base)
+        return self.forward(x, table), table
 
     def tabulate(self, points: Tensor, x: Tensor, base: Tensor | None = None) -> Tensor:
         launch = self.to_table.get(None if base is None else base.dtype)
@@ -60,7 +64,3 @@ class BoundEvaluator:
         grad_points = _allocate(*self.like_points)
         self.to_points(sums, None, self.evaluator.transposed, grad_points)
         return grad_x, grad_points
-
-
-def _contiguous(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[Any, ...]:
-    return shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), dtype
