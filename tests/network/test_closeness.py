@@ -75,7 +75,7 @@ def test_a_neuron_that_saturates_to_fit_its_bits_is_reported():
 @pytest.mark.parametrize("options", [(), ("--bits", 8), ("--max-loss", 0.02)])
 @pytest.mark.parametrize("size", [1, 7.3])
 def test_a_rare_input_that_the_kept_rows_miss_still_counts(command, monkeypatch, options, size):
-    monkeypatch.setattr("knotsmith.training.descent.learn.MAX_CALIBRATION_ROWS", 100)
+    monkeypatch.setattr("knotsmith.training.run.MAX_CALIBRATION_ROWS", 100)
     random = np.random.default_rng(0)
     table = pd.DataFrame({"a": random.normal(size=4000), "flag": size * (np.arange(4000) % 400 == 7), "fixed": 5.0})
     table["y"] = 30 + 8 * table["a"] + 60 * table["flag"] / size + random.normal(size=4000)

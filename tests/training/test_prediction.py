@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 import knotsmith.tables.names
 from knotsmith import InputError, SplineRegressor, UnseenDataWarning, load_run
 from knotsmith.training.data.encoding import Encoding, Feature, Response
-from knotsmith.training.network import Layer, Perceptron
+from knotsmith.training.perceptron import Layer, Perceptron
 from knotsmith.training.prediction import predict_table
 
 SAVED = Path(__file__).parent / "run-v1"

@@ -1,14 +1,14 @@
 """The part of `knotsmith compile` that makes a bank: from several words, or from a whole layer of a run or a model."""
 
-import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from knotsmith.cli.inputs import is_on_disk
 from knotsmith.cli.targets import read_target
-from knotsmith.core.command import command_line
+from knotsmith.core.command import command_line, flag
 from knotsmith.core.errors import InputError
 from knotsmith.core.options import BankOptions
 
@@ -34,7 +34,8 @@ def bank_targets(words: tuple[str, ...], request: BankRequest, reading: dict[str
     if len(words) == 1 and request == NO_BANK and (layers[0] is None or layers[0].groups == 1):
         return None
     return [
-        layer or read_target(word, **_applying(word, words, reading)) for word, layer in zip(words, layers, strict=True)
+        layer or read_target(word, **_reading_for(word, words, reading))
+        for word, layer in zip(words, layers, strict=True)
     ]
 
 
@@ -58,7 +59,7 @@ def compile_bank(
         return replace(bank, command=bank.repeating(words, BankOptions(**chosen), **reading))
     name = options.pop("name", None)
     if given := [*options, *(option for option, value in chosen.items() if value != getattr(NO_BANK, option))]:
-        raise InputError(f"--{given[0].replace('_', '-')} is fixed by the bank that --reload names. Leave it out.")
+        raise InputError(f"{flag(given[0])} is fixed by the bank that --reload names. Leave it out.")
     saved = design_file(request.reload, name)
     if out.resolve() == saved.resolve().parent:
         raise InputError(f"{saved} is an input of this command, so even --force keeps it. Choose another --out.")
@@ -66,13 +67,15 @@ def compile_bank(
     return replace(banks.Bank.load(saved).reloaded(targets), command=command)
 
 
-def _applying(word: str, words: tuple[str, ...], reading: dict[str, Any]) -> dict[str, Any]:
+def _reading_for(word: str, words: tuple[str, ...], reading: dict[str, Any]) -> dict[str, Any]:
     """Among files, options such as --columns leave the names and formulas alone."""
-    return {} if any(map(os.path.exists, words)) and not os.path.exists(word) else reading  # noqa: PTH110
+    return {} if any(map(is_on_disk, words)) and not is_on_disk(word) else reading
 
 
 @dataclass(frozen=True)
 class _RunLayer:
+    """A hidden layer of a run, with what a bank needs of a spline layer. Each channel has its own curve."""
+
     run: Any
     layer: int
 
@@ -88,7 +91,7 @@ class _RunLayer:
 
 def _read_layer(word: str, activation: str | None) -> Any:
     """The layer that `--activation LAYER`, with no channel, picks from a run or a model; else None."""
-    if ":" in (activation or "") or not os.path.exists(word):  # noqa: PTH110 (Path.exists raises on a long formula)
+    if ":" in (activation or "") or not is_on_disk(word):
         return None
     from knotsmith.functions import canonical_name
     from knotsmith.splines.checkpoint import is_checkpoint, read_layer

@@ -11,9 +11,9 @@ from knotsmith.cli.bank import NO_BANK, BankRequest, MoreWords, bank_targets, co
 from knotsmith.cli.formats import with_formats
 from knotsmith.cli.network import NetworkArguments, is_network, network_design
 from knotsmith.cli.output import show
-from knotsmith.cli.reading import Reading
+from knotsmith.cli.parameters import Reading
 from knotsmith.cli.targets import Activation, Columns, Domain, Word, read_target
-from knotsmith.core.command import command_line
+from knotsmith.core.command import command_line, flag
 from knotsmith.core.errors import InputError
 from knotsmith.core.options import CircuitOptions
 from knotsmith.core.ports import PLAIN_PORTS, PortOptions
@@ -134,7 +134,7 @@ def compile(
         write = partial(design.write)
     else:
         raise InputError(
-            f"--{next(iter(network.given())).replace('_', '-')} applies to a whole run or an .onnx file. For one "
+            f"{flag(next(iter(network.given())))} applies to a whole run or an .onnx file. For one "
             "function give --input and --output."
         )
     if verify or synthesize:
@@ -175,6 +175,6 @@ def _changed(options: FunctionOptions | BankRequest) -> dict[str, Any]:
 def _refuse_function_options(path: str, given: dict[str, Any]) -> None:
     if misplaced := [option for option in given if option != "device"]:
         raise InputError(
-            f"--{misplaced[0].replace('_', '-')} applies to one function, and {path} is a whole network. "
+            f"{flag(misplaced[0])} applies to one function, and {path} is a whole network. "
             "Leave the option out, or pick one of a run's curves with --activation, such as 0:0."
         )

@@ -4,10 +4,9 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
-
+from knotsmith.cli.inputs import read_array
 from knotsmith.cli.output import show
-from knotsmith.cli.reading import Reading
+from knotsmith.cli.parameters import Reading, Several
 from knotsmith.cli.targets import Activation, Columns, Domain, Interpolation, Word, read_target
 from knotsmith.core.errors import InputError, require_choice
 from knotsmith.core.files import write_file
@@ -16,17 +15,15 @@ from knotsmith.core.spelling import UNSTATED
 if TYPE_CHECKING:
     from knotsmith.fitting import Fit
 
-_SEVERAL = Parameter(consume_multiple=True)
-
 
 def fit(
     target: Word,
     /,
     *,
     domain: Domain = None,
-    atol: Annotated[list[float] | None, _SEVERAL] = None,
-    rtol: Annotated[list[float] | None, _SEVERAL] = None,
-    segments: Annotated[list[int] | None, _SEVERAL] = None,
+    atol: Annotated[list[float] | None, Several] = None,
+    rtol: Annotated[list[float] | None, Several] = None,
+    segments: Annotated[list[int] | None, Several] = None,
     degree: int = 1,
     jumps: bool = False,
     objective: Literal["max", "l2"] = "max",
@@ -73,7 +70,7 @@ def fit(
     function = read_target(
         target, activation=activation, columns=columns, **spelling.given(), interpolation=interpolation
     )
-    weights = _read_inputs(inputs) if inputs else None
+    weights = read_array(inputs) if inputs else None
     curves = [
         fitting.fit(
             function,
@@ -107,12 +104,3 @@ def _show_sweep(curves: list["Fit"], out: Path | None, force: bool, json: bool) 
         write_file(out, csv_text(header, rows), overwrite=force)
     cells = [[f"{value:.4g}" if isinstance(value, float) else str(value).lower() for value in row] for row in rows]
     show("\n".join(aligned([header, *cells])), {"fits": fits}, as_json=json)
-
-
-def _read_inputs(path: Path) -> Any:
-    import numpy as np
-
-    try:
-        return np.load(path, allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is not a NumPy array of numbers. Save the inputs with numpy.save.") from error

@@ -1,6 +1,5 @@
 """The half of `knotsmith compile` that takes a whole network: a run folder or an ONNX file."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from knotsmith.cli.inputs import is_on_disk, read_array
 from knotsmith.cli.output import print_notes
+from knotsmith.cli.parameters import Several
+from knotsmith.core.command import flag
 from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import Spelling
 from knotsmith.training.folder import is_run, refuse_near_run
@@ -35,7 +37,7 @@ class NetworkArguments:
     """For an ONNX model: a table of held-out rows to score it on."""
     target: str | None = None
     """The column of those tables that holds the answers, and so is no input."""
-    ignore: Annotated[tuple[str, ...] | None, Parameter(consume_multiple=True)] = None
+    ignore: Annotated[tuple[str, ...] | None, Several] = None
     """Other columns of those tables that are no inputs."""
 
     def given(self) -> dict[str, Any]:
@@ -43,7 +45,7 @@ class NetworkArguments:
 
 
 def is_network(word: str) -> bool:
-    if os.path.isdir(word):  # noqa: PTH112 (Path.is_dir raises on a long formula)
+    if is_on_disk(word) and Path(word).is_dir():
         if not is_run(word):
             refuse_near_run(Path(word))
         return is_run(word)
@@ -58,8 +60,7 @@ def network_design(path: Path, arguments: NetworkArguments, spelling: Spelling, 
     if not path.is_dir():
         return _from_onnx(path, arguments, spelling, options)
     if misplaced := [option for option in arguments.given() if option in _FOR_ONNX] + list(spelling.given()):
-        option = misplaced[0].replace("_", "-")
-        raise InputError(f"--{option} is for an ONNX model. The run {path} has its own rows: leave it out.")
+        raise InputError(f"{flag(misplaced[0])} is for an ONNX model. The run {path} has its own rows: leave it out.")
     from knotsmith.training.hardware import compile_run
     from knotsmith.training.run import load_run
 
@@ -79,7 +80,7 @@ def _from_onnx(
     if arguments.max_loss is not None and not arguments.test:
         raise InputError("--max-loss is measured on held-out rows. Give --test rows.csv and --target NAME.")
     if arguments.calibration.suffix.lower() == ".npy":
-        rows = _read_array(arguments.calibration)
+        rows = read_array(arguments.calibration)
         imported = import_model(path, rows.shape[1:])
     else:
         try:
@@ -95,16 +96,6 @@ def _from_onnx(
         width = len(imported.network.input_names)
         test = _read_rows(arguments.test, width, arguments, spelling, needs_answers=True, names=names)
     return compile_imported(imported, rows, options, test=test)
-
-
-def _read_array(path: Path) -> Any:
-    import numpy as np
-
-    try:
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path} as an array of numbers ({error}). Save it with numpy.save.") from error
 
 
 def _read_rows(

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from knotsmith.cli.output import print_notes, print_table, show
-from knotsmith.cli.reading import Reading
-from knotsmith.cli.train import Several
+from knotsmith.cli.parameters import Reading, Several
 from knotsmith.core.errors import InputError
 from knotsmith.core.files import write_file
 from knotsmith.core.spelling import UNSTATED

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from knotsmith.cli.output import print_notes, show
-from knotsmith.cli.reading import Reading
-from knotsmith.cli.train import DEFAULT_DESCENT, DescentOptions, Several, TableOptions, repeating
+from knotsmith.cli.parameters import Reading, Several
+from knotsmith.cli.train import DEFAULT_DESCENT, DescentOptions, TableOptions, repeating_command
 from knotsmith.core.files import require_unused, write_folder
 from knotsmith.core.spelling import UNSTATED
 from knotsmith.core.stored import to_json
@@ -63,7 +63,7 @@ def study(
 
     options: dict[str, Any] = {"activations": activations, "seeds": seeds, "equal_parameters": equal_parameters}
     result = run_study(dataset, settings, **options, test_fraction=test_fraction)
-    command = repeating(data, study, table, network, spelling, **options, test_fraction=test_fraction, out=out)
+    command = repeating_command(data, study, table, network, spelling, **options, test_fraction=test_fraction, out=out)
     fields = result.to_fields() | {"findings": findings(result), "command": command}
     contents = to_json("study", FORMAT_VERSION, fields), study_page(result, command)
     write_folder(out, dict(zip(names, contents, strict=True)), owner="study", overwrite=force)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from knotsmith.cli.formats import read_format
 from knotsmith.cli.output import show
-from knotsmith.cli.reading import Reading
+from knotsmith.cli.parameters import Reading, Several
 from knotsmith.cli.targets import Activation, Columns, Domain, Word, read_target
 from knotsmith.core.spelling import UNSTATED
 
@@ -26,7 +24,7 @@ def table(
     output: str | None = None,
     rescale: bool = False,
     domain: Domain = None,
-    shape: Annotated[tuple[int, ...] | None, Parameter(consume_multiple=True)] = None,
+    shape: Annotated[tuple[int, ...] | None, Several] = None,
     activation: Activation = None,
     columns: Columns = None,
     spelling: Reading = UNSTATED,

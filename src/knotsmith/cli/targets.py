@@ -1,6 +1,5 @@
 """A command-line word as a target: a catalogue name, else an existing path, else a formula."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, Token
 
+from knotsmith.cli.inputs import is_on_disk
 from knotsmith.cli.output import print_notes
+from knotsmith.core.command import flag
 from knotsmith.core.errors import InputError
 from knotsmith.core.spelling import Spelling
 from knotsmith.training.folder import is_run, refuse_near_run
@@ -57,10 +58,10 @@ def _read_word(
     from knotsmith.splines.checkpoint import is_checkpoint, read_curve
 
     path = Path(word)
-    for_table = [name.replace("_", "-") for name in ["columns"] * bool(columns) + list(spelling)]
+    for_table = ["columns", *spelling] if columns else list(spelling)
     # A path option settles it for a folder or file that shares a function's name.
     named = canonical_name(word) and not (activation or columns)
-    exists = not named and os.path.exists(word)  # noqa: PTH110 (Path.exists raises on a long formula)
+    exists = not named and is_on_disk(word)
     if exists and not is_run(path):
         refuse_near_run(path)
     if exists and not for_table and is_checkpoint(path):
@@ -72,7 +73,7 @@ def _read_word(
     if activation is not None and not is_folder:
         raise InputError(f"--activation picks a curve from a run or a model, and {word!r} is neither. Check the path.")
     if for_table and not is_table:
-        raise InputError(f"--{for_table[0]} applies to a file of samples, and {word!r} is not one. Drop it.")
+        raise InputError(f"{flag(for_table[0])} applies to a file of samples, and {word!r} is not one. Drop it.")
 
     if is_folder:
         from knotsmith.training.run import load_run

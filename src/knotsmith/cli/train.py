@@ -1,5 +1,6 @@
 """`knotsmith train`, and the options that it shares with `knotsmith study`."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,13 +9,11 @@ from cyclopts import Parameter
 
 from knotsmith.area.options import AreaOptions
 from knotsmith.cli.output import print_notes, show
-from knotsmith.cli.reading import Reading
+from knotsmith.cli.parameters import Reading, Several
 from knotsmith.core.command import command_line
 from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.training.folder import RUN_FILES
 from knotsmith.training.settings import Settings, choose_training
-
-Several = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
 
 
 @Parameter(name="*")
@@ -130,7 +129,7 @@ def train(
     dataset = read_dataset(data, **asdict(table), spelling=spelling)
     learning, held = learning_and_test(dataset, test_fraction, test, seed=seed, spelling=spelling)
     options = {"activation": activation, "test_fraction": test_fraction, "test": test, "seed": seed, "out": out}
-    command = repeating(data, train, table, network, spelling, **asdict(circuit), **options)
+    command = repeating_command(data, train, table, network, spelling, **asdict(circuit), **options)
 
     from knotsmith.training.delivery import deliver_circuits, deliver_float_network
 
@@ -148,13 +147,17 @@ def train(
         raise KeyboardInterrupt
 
 
-def repeating(
-    data: Path, function: Any, table: TableOptions, network: DescentOptions, spelling: Spelling, **others: Any
+def repeating_command(
+    data: Path,
+    function: Callable[..., None],
+    table: TableOptions,
+    network: DescentOptions,
+    spelling: Spelling,
+    **others: Any,
 ) -> str:
     """The command that repeats this call, with the options that differ from their defaults."""
-    defaults = (
-        asdict(TableOptions(target="")) | asdict(DEFAULT_DESCENT) | asdict(DEFAULT_CIRCUIT) | function.__kwdefaults__
-    )
+    defaults = asdict(TableOptions(target="")) | asdict(DEFAULT_DESCENT) | asdict(DEFAULT_CIRCUIT)
+    defaults |= function.__kwdefaults__ or {}
     given = asdict(table) | asdict(network) | others
     changed = {name: value for name, value in given.items() if value != defaults[name]}
     return command_line([function.__name__, data], changed | spelling.given())

@@ -1,9 +1,10 @@
 """A command line that does not parse, explained in the terms of the slip that usually causes it."""
 
-import os
 from collections.abc import Sequence
 
 from cyclopts import App, CoercionError, CycloptsError, MissingArgumentError, UnknownOptionError
+
+from knotsmith.cli.inputs import is_on_disk
 
 _NUMBERS = {int: "a whole number", float: "a number"}
 
@@ -37,10 +38,10 @@ def _swallowed_file(error: CycloptsError, command: App, words: Sequence[str]) ->
         if each.parameter.consume_multiple
         for name in each.names
     }
-    option, values = "", 0
+    option, values = "", 0  # the latest option, and how many words have followed it
     for word in words:
         option, values = (word, 0) if word.startswith("--") else (option, values + 1)
-        if option in lists and values > 1 and os.path.exists(word):  # noqa: PTH110 (Path.exists raises on a long word)
+        if option in lists and values > 1 and is_on_disk(word):
             return f"{option} takes several values, and read {word} as one of them. Put {word} before the options."
     return None
 

@@ -10,13 +10,18 @@ from knotsmith.core.errors import InputError
 ESCAPED = "--escaped"  # among a command's words: the others hold Python's backslash escapes
 
 
+def flag(name: str) -> str:
+    """How the command spells a keyword argument: `max_loss` is --max-loss."""
+    return "--" + name.replace("_", "-")
+
+
 def command_line(words: Iterable[object], options: Mapping[str, object]) -> str:
     """`knotsmith`, the words, then each option that is not None. False is written --no-NAME."""
     parts = ["knotsmith", *words]
     for name, value in options.items():
         if value is not None:
             values = () if isinstance(value, bool) else value if isinstance(value, tuple) else (value,)
-            parts += [f"--{'no-' * (value is False)}{name.replace('_', '-')}", *values]
+            parts += [flag(f"no_{name}" if value is False else name), *values]
     return shlex.join(map(str, parts))
 
 

@@ -1,6 +1,7 @@
 """Figures in one style, drawn without pyplot and whatever the user's own matplotlib settings are."""
 
 import io
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -88,7 +89,7 @@ def _saved(figure: "Figure", kind: str, metadata: dict[str, Any]) -> bytes:
 
 def _plain(formatter: Callable[[float], str]) -> Callable[[float, float], str]:
     """Labels the same ticks, in plain digits."""
-    return lambda x, _: formatter(x) and f"{x:g}"
+    return lambda x, _: f"{x:g}" if formatter(x) else ""
 
 
 def decimate(*series: ArrayLike, bins: int = 600) -> Ints:
@@ -96,7 +97,7 @@ def decimate(*series: ArrayLike, bins: int = 600) -> Ints:
     count = np.size(series[0])
     if count <= 2 * bins:
         return np.arange(count)
-    size = -(-count // bins)
+    size = math.ceil(count / bins)
     kept = {0, count - 1}
     for values in map(np.asarray, series):
         for start in range(0, count, size):
@@ -138,8 +139,8 @@ def error_figure(
             band = np.broadcast_to(np.asarray(allowed) / unit, x.shape)
             kept = decimate(band, bins=300) if np.ndim(allowed) else np.array([0, -1])
             bottom.fill_between(x[kept], -band[kept], band[kept], color=BAND, linewidth=0)
-            error_label += ", in the allowed band"
+            error_label += ",\nin the allowed band"
         kept = decimate(error)
         bottom.plot(x[kept], error[kept], color=COLORS[0], linewidth=0.7)
-        bottom.set(xlabel=x_label, ylabel=error_label.replace(", in", ",\nin"))
+        bottom.set(xlabel=x_label, ylabel=error_label)
     return figure

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 MAX_ROWS = 500
+_NUMBER_OR_DASH = re.compile(r"[-+−]?\.?\d.{0,18}|\N{EN DASH}")  # short text that starts as a number, such as 12.5%
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _shown(value: object) -> str:
 
 def _column_classes(table: Table) -> list[str]:
     def is_number(value: object) -> bool:
-        return not isinstance(value, bool) and re.match(r"[-+−]?\.?\d.{0,18}$|\N{EN DASH}$", _shown(value)) is not None
+        return not isinstance(value, bool) and _NUMBER_OR_DASH.fullmatch(_shown(value)) is not None
 
     columns = range(len(table.header))
     return ["number" if all(is_number(row[c]) for row in table.rows[:MAX_ROWS]) else "text" for c in columns]

@@ -60,6 +60,7 @@ class Column:
             return False
         cells = self._distinct
         others = cells.rows(cells.typed, cells.numbers, cells.words)
+        # A column of times must hold nothing else, since among labels `1:10` is more likely a ratio.
         only_times = not any(char in cells.texts[n] for n in cells.dates for char in "-/. ")
         return bool(cells.dates) and (not others if only_times else cells.rows(cells.dates) >= others)
 
@@ -128,14 +129,15 @@ class Column:
     def _distinct(self) -> _Distinct:
         codes, texts = self._as_text()
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        cells = _Distinct([tidy(text) for text in texts], counts, [], [], [], [], [])
+        cells = _Distinct([tidy(text) for text in texts], counts, typed=[], numbers=[], dates=[], failed=[], words=[])
         for n, (cell, text) in enumerate(zip(self._categories, cells.texts, strict=True)):
             if not isinstance(cell, str):
                 cells.typed.append(n)
             elif is_number(text):
                 cells.numbers.append(n)
             elif not is_missing(text):
-                (cells.dates if is_date(text) else cells.failed if FAILED.fullmatch(text) else cells.words).append(n)
+                kind = cells.dates if is_date(text) else cells.failed if FAILED.fullmatch(text) else cells.words
+                kind.append(n)
         return cells
 
     @property

@@ -12,10 +12,11 @@ from knotsmith.tables.shape import Row, Shape, is_marked, is_value, is_word, sha
 
 HEAD_ROWS = 1200
 MAX_COLUMNS = 10_000
+_NAMES_BELOW_DATA = 50  # rows: a preamble can hold numbers, and so pass for the first row of data
 _RULE = re.compile(r"[-\u2013\u2014=:+]*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadRequest:
     """What the caller of `read_table` asked for."""
 
@@ -94,7 +95,7 @@ class _Top:
         if spelling.no_header:
             return None
         if spelling.header_row:
-            if not any(any(row) for row in self.rows[spelling.header_row - 1 :][:1]):
+            if self._is_blank(spelling.header_row - 1):
                 raise InputError(f"Row {spelling.header_row} of {source} is empty. Give --header-row the row of names.")
             return spelling.header_row - 1
         if (named := self._named_row()) is not None:
@@ -159,11 +160,12 @@ class _Top:
             wanted = set() if self.request.numbered else set(self.request.expected)
             return next((n for n in self.content if n <= first and wanted and wanted <= set(self.rows[n])), None)
         merits = {}
-        for n, row in enumerate(self.rows[: first + 50]):
+        for n, row in enumerate(self.rows[: first + _NAMES_BELOW_DATA]):
             plausible = n <= first or self.shape.words(row) or not self.shape.numeric
             if plausible and (count := len(keys.intersection(map(name_key, row)))):
                 fits = not self.shape.spaced or len(self._uncommented(row)) == self.shape.width
-                merits[n] = count, fits, not is_marked(row[0]) or n in self.content, sum(map(is_word, row))
+                is_no_comment = not is_marked(row[0]) or n in self.content
+                merits[n] = count, fits, is_no_comment, sum(map(is_word, row))  # compared in this order
         return max(merits, key=merits.__getitem__, default=None)
 
     def _header_over_numbers(self) -> int | None:
@@ -207,6 +209,9 @@ class _Top:
     def _fullest_top_row(self) -> int:
         return next((n for n in self.content if self._is_full(n)), self.content[0])
 
+    def _is_blank(self, n: int) -> bool:
+        return n >= len(self.rows) or not any(self.rows[n])
+
     def _is_full(self, n: int) -> bool:
         if self.shape.spaced:
             return len(self.rows[n]) == self.shape.width
@@ -217,7 +222,7 @@ class _Top:
         return len(self.rows[n]) == self.shape.width and sum(map(bool, self.rows[n])) >= self.shape.filled
 
     def _runs_into_data(self, n: int) -> bool:
-        return self._is_full(n) and any(any(row) for row in self.rows[n + 1 : n + 2])
+        return self._is_full(n) and not self._is_blank(n + 1)
 
     def _is_gappy_data(self, row: Row) -> bool:
         """No words stand over the numbers, and it is more than a title."""
@@ -239,7 +244,8 @@ class _Top:
         if all(map(_RULE.fullmatch, row)):
             return True
         # The shape's sample may take in this very row, so the columns of numbers are found again without it.
-        shape = replace(self.shape, numeric=shape_of([self.rows[n] for n in body[1:][-5:]], False).numeric)
+        below = [self.rows[n] for n in body[1:]]
+        shape = replace(self.shape, numeric=shape_of(below[-5:], spaced=False).numeric)
         has_number = any(is_value(part) for cell in row for part in cell.split())
         if not shape.numeric or has_number or self._recurring(body[0]):
             return False

@@ -41,13 +41,15 @@ def column_mark(cells: Sequence[str], counts: Ints, separator: str, stated: str 
         # One `2,5` among many like `1.125` may be a slip, and must not multiply the others by a thousand.
         thousands = open_cells[_OTHER[mark]]
         outvoted = counts[thousands].sum() >= needing[mark] and _OTHER[mark] not in grouped
-        return Mark(stated or mark, None if stated else thousands[0]) if outvoted else Mark(mark)
+        if not outvoted:
+            return Mark(mark)
+        return Mark(stated) if stated else Mark(mark, doubtful=thousands[0])
     if stated:
         return Mark(stated)
     if open_cells[","]:
-        return Mark(".", open_cells[","][0])
+        return Mark(".", doubtful=open_cells[","][0])
     if open_cells["."] and _point_may_group(separator, any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)):
-        return Mark(".", open_cells["."][0])
+        return Mark(".", doubtful=open_cells["."][0])
     return Mark(".")
 
 
@@ -57,12 +59,13 @@ def may_hide_thousands(values: Floats, decimal: str, separator: str) -> bool:
         return False
     sizes = np.abs(values[np.isfinite(values)])
     whole = sizes == np.round(sizes)
-    broken = sizes[~whole]
-    if ((broken < 1) | (broken >= 1000) | (broken != np.round(broken, 3))).any():
+    fractional = sizes[~whole]
+    # Only a number such as 1.234 or 987.654 can be read in two ways, and any other with a fraction settles the column.
+    if ((fractional < 1) | (fractional >= 1000) | (fractional != np.round(fractional, 3))).any():
         return False
     # A long column of fixed decimals has the odd 273.000, which is no sign of a bare whole number.
     hundreds = (whole & (sizes >= 100) & (sizes < 1000)).sum()
-    return decimal == "," or _point_may_group(separator, hundreds > 0.01 * (broken >= 100).sum())
+    return decimal == "," or _point_may_group(separator, hundreds > 0.01 * (fractional >= 100).sum())
 
 
 def settles(cell: str, decimal: str) -> bool:

@@ -36,7 +36,9 @@ def read_table(
     - With `every_row`, a row that could be data is kept, even if it looks like units, totals or a comment.
     """
     source = str(path)
-    request = ReadRequest(source, expected, verbatim, numbered, every_row, spelling)
+    request = ReadRequest(
+        source=source, expected=expected, verbatim=verbatim, numbered=numbered, every_row=every_row, spelling=spelling
+    )
     body = trimmed(_read(Path(path), request), every_row=every_row)
     layout = body.layout
     if not len(body.rows):

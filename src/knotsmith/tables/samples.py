@@ -38,7 +38,8 @@ def read_samples(
     x, y = (table.numbers(name, way_out="Correct the cell, or remove the row.") for name in names)
     empty = np.isnan(x) | np.isnan(y)
     # A datasheet's column stops where the part's range ends. A gap between samples is more likely a slip.
-    inside = np.maximum.accumulate(~empty) & np.maximum.accumulate(~empty[::-1])[::-1] | empty.all()
+    from_first, up_to_last = np.logical_or.accumulate(~empty), np.logical_or.accumulate(~empty[::-1])[::-1]
+    inside = (from_first & up_to_last) | empty.all()
     if (gaps := empty & inside).any():
         first = int(gaps.argmax())
         raise InputError(

@@ -69,4 +69,6 @@ def typical_rows(rows: list[Row]) -> list[int]:
     unmarked = [n for n in filled if not is_marked(rows[n][0])]
     # Where at most a header lacks the mark, it is part of the data, as in a column of colours such as #ff8800.
     likely = unmarked if len(unmarked) > 1 or (unmarked and any(map(is_value, rows[unmarked[0]]))) else filled
-    return likely[max(len(likely) // 2, len(likely) - min(max(len(likely) // 4, 5), _SAMPLE_ROWS)) :]
+    wanted = min(max(len(likely) // 4, 5), _SAMPLE_ROWS)  # about a quarter of them
+    middle = len(likely) // 2
+    return likely[max(len(likely) - wanted, middle) :]

@@ -59,13 +59,21 @@ class TrainedCircuit:
 
     def sentences(self, record: Mapping[str, Any]) -> list[str]:
         needed, columns = list(self.column_bits), len(self.encoding.features)
-        lines = [
+        which = f": {listed(needed)}" if 0 < len(needed) < columns else ""
+        reading = f"It reads {len(needed):,} of the {columns:,} columns{which}."
+        return [self.size_sentence(record), reading, *self.teacher_sentences(record)]
+
+    def size_sentence(self, record: Mapping[str, Any]) -> str:
+        ending = ", and was interrupted" if record["ending"] == "interrupted" else ""
+        return (
             f"The network takes about {record['area']:,} of its {record['budget']:,} {record['unit']}, with "
-            f"{len(self.tables):,} learned tables{', and was interrupted' * (record['ending'] == 'interrupted')}.",
-            f"It reads {len(needed):,} of the {columns:,} columns"
-            + (f": {listed(needed)}." if 0 < len(needed) < columns else "."),
-        ]
-        if (score := record["teacher_score"]) is not None and record["teacher"]:
-            shown = f"NRMSE {score:.4f}" if self.target.classes is None else f"accuracy {score:.2%}"
-            lines.append(f"Its teacher ({listed(list(record['teacher']))}) reaches {shown} on validation rows.")
-        return lines
+            f"{len(self.tables):,} learned tables{ending}."
+        )
+
+    def teacher_sentences(self, record: Mapping[str, Any]) -> list[str]:
+        """None for a network without a teacher, or with the user's own, which has no score."""
+        score = record["teacher_score"]
+        if score is None or not record["teacher"]:
+            return []
+        shown = f"NRMSE {score:.4f}" if self.target.classes is None else f"accuracy {score:.2%}"
+        return [f"Its teacher ({listed(list(record['teacher']))}) reaches {shown} on validation rows."]

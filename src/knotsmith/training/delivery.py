@@ -25,7 +25,7 @@ def deliver_float_network(
     from knotsmith.training.descent.learn import learn  # only this kind needs torch
 
     run, history = learn(learning.features, learning.target, settings, classify=dataset.classify, seed=seed)
-    if run.record["ending"] == "interrupted" and run.record["best_step"] == 0:
+    if run.was_interrupted and run.record["best_step"] == 0:
         raise KeyboardInterrupt
     run, assessment = _assessed(run, learning, held)
     return _of_run(run, run_page(run, assessment, dataset, history, command))
@@ -47,13 +47,15 @@ def deliver_circuits(
     if len(options.areas) == 1:
         return each[options.areas[0]]
     files = {f"{budget}/{name}": content for budget in each for name, content in each[budget].files.items()}
-    header, rows = front_table(runs)
-    lines = ["  ".join(header)]
-    lines += ["  ".join(f"{cell:>{len(title)}}" for cell, title in zip(row, header, strict=True)) for row in rows]
-    lines += runs[max(runs)].training_sentences()[2:]  # the teacher's score, which is the same for all
+    table = front_table(runs)
+    lines = ["  ".join(table.header)]
+    for row in table.rows:
+        lines.append("  ".join(f"{cell:>{len(title)}}" for cell, title in zip(row, table.header, strict=True)))
+    largest = runs[max(runs)]
+    lines += largest.circuit.teacher_sentences(largest.record)  # All have the same teacher.
     fields = {"runs": [delivery.fields for delivery in each.values()]}
-    interrupted = each[max(each)].interrupted
-    return Delivery(files | {"report.html": front_page(runs, dataset, command)}, "\n".join(lines), fields, interrupted)
+    files["report.html"] = front_page(runs, dataset, command)
+    return Delivery(files, "\n".join(lines), fields, largest.was_interrupted)
 
 
 def _assessed(run: Run, learning: Dataset, held: Dataset) -> tuple[Run, Assessment]:
@@ -63,4 +65,4 @@ def _assessed(run: Run, learning: Dataset, held: Dataset) -> tuple[Run, Assessme
 
 
 def _of_run(run: Run, report: str) -> Delivery:
-    return Delivery(run.files(report), run.summary(), run.fields(), run.record["ending"] == "interrupted")
+    return Delivery(run.files(report), run.summary(), run.fields(), run.was_interrupted)

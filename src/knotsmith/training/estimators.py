@@ -103,7 +103,7 @@ class _SplineNetwork(BaseEstimator):
         self.encoding_, self.target_, self.network_ = run.encoding, run.target, run.network
         if is_classifier(self):
             self.classes_ = np.unique(np.asarray(target.unique()))
-        if run.record["ending"] == "interrupted":
+        if run.was_interrupted:
             raise KeyboardInterrupt
         return self
 

@@ -21,8 +21,9 @@ from knotsmith.network.integer import IntegerNetwork
 from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.encoding import MAX_MAGNITUDE, Encoding, Response
+from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.folder import is_run, refuse_near_run
-from knotsmith.training.network import Layer, Perceptron
+from knotsmith.training.perceptron import Layer, Perceptron
 from knotsmith.training.settings import BASES, STANDARD
 
 if TYPE_CHECKING:
@@ -45,6 +46,15 @@ class Run:
     test_inputs: NDArray[np.float32]  # standardised held-out rows
     test_targets: NDArray[Any]  # as `Response.encode` gives them
 
+    @classmethod
+    def untested(
+        cls, network: Perceptron | TrainedCircuit, encoding: Encoding, record: dict[str, Any], data: LearningSet
+    ) -> "Run":
+        """With some of the rows that it learned from, and no test rows yet."""
+        count = min(_kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), data.training_rows)
+        calibration = data.inputs[:count].copy()  # A view would keep the whole table in memory.
+        return cls(network, encoding, data.target, record, calibration, calibration[:0], data.targets[:0].copy())
+
     @staticmethod
     def load(folder: StrPath) -> "Run":
         return load_run(folder)
@@ -56,6 +66,10 @@ class Run:
         return "\n".join([*self.training_sentences(), *score_sentences(self.record, self.target)])
 
     @property
+    def was_interrupted(self) -> bool:
+        return bool(self.record["ending"] == "interrupted")
+
+    @property
     def perceptron(self) -> Perceptron:
         """The float network, which a run that was trained for area does not have."""
         if isinstance(self.network, TrainedCircuit):
@@ -63,6 +77,12 @@ class Run:
                 "This network was trained for area, so it is a circuit already, with no layers of float weights or "
                 "splines. Compile it whole, or train without an area."
             )
+        return self.network
+
+    @property
+    def circuit(self) -> TrainedCircuit:
+        """Only for a run that was trained for area."""
+        assert isinstance(self.network, TrainedCircuit)
         return self.network
 
     def training_sentences(self) -> list[str]:
@@ -97,7 +117,7 @@ class Run:
             return replace(self, record=self.record | {"test_rows": 0})
         score = self.target.score(self.network(inputs), targets)
         record = self.record | {"test_rows": len(inputs), f"test_{self.target.metric}": score}
-        count = min(kept_rows(MAX_TEST_ROWS, inputs.shape[1]), len(inputs))
+        count = min(_kept_rows(MAX_TEST_ROWS, inputs.shape[1]), len(inputs))
         kept = np.arange(count) * len(inputs) // count
         return replace(self, record=record, test_inputs=inputs[kept], test_targets=targets[kept])
 
@@ -140,7 +160,7 @@ class Run:
         return files | ({"report.html": report} if report else {})
 
 
-def kept_rows(limit: int, inputs: int) -> int:
+def _kept_rows(limit: int, inputs: int) -> int:
     """How many rows a run keeps: fewer of a very wide table, so that its size stays bounded."""
     return min(limit, _MAX_CELLS // inputs)
 
@@ -168,7 +188,7 @@ def load_run(folder: StrPath) -> Run:
         if not np.isfinite(network(run.calibration[:1])).all():
             raise ValueError("a weight is not finite")
         if isinstance(network, TrainedCircuit):
-            run.summary()  # `compile` reads the record too
+            run.summary()  # Raises now if the record lacks a field that `compile` will read.
     return run
 
 

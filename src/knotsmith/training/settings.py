@@ -64,7 +64,8 @@ class Settings:
                 object.__setattr__(self, name, require_integer(name, getattr(self, name), 1, high))
         limits = {"learning_rate": (1e-7, 1), "weight_decay": (0, 1), "knot_rate": (0, 100), "smoothing": (0, 1000)}
         for name, ends in (limits | {"validation_fraction": (0.001, 0.9)}).items():
-            if getattr(self, name) is not None or getattr(Settings, name) is not None:
+            is_left_open = getattr(self, name) is None and getattr(Settings, name) is None
+            if not is_left_open:
                 object.__setattr__(self, name, require_between(name, getattr(self, name), *ends))
 
     @property
@@ -112,10 +113,8 @@ def choose_training(
             "effort": effort != AreaOptions.effort,
             "teacher": teacher is not True,
         }
-        if any(given.values()):
-            raise InputError(
-                f"{max(given, key=given.__getitem__)} applies to training for area. Give an area too, or leave it out."
-            )
+        if misplaced := [name for name, is_given in given.items() if is_given]:
+            raise InputError(f"{misplaced[0]} applies to training for area. Give an area too, or leave it out.")
         return settings
     if changed := [name for name in descent if getattr(settings, name) != getattr(Settings, name)]:
         raise InputError(

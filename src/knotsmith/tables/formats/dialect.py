@@ -55,17 +55,17 @@ def find_separator(lines: list[str], source: str, stated: str | None) -> str:
     sample = [lines[n] for n in typical]
     above = takewhile(str.strip, reversed(lines[: max(typical, default=-1) + 1]))
     block = [line for line in above if not is_marked(line.strip())]
-    *delimited, gutters, blanks = (_Reading(mark, sample, block) for mark in (*"\t;|,", GUTTERS, BLANKS))
+    *delimited, gutters, blanks = (_Splitting(mark, sample, block) for mark in (*"\t;|,", GUTTERS, BLANKS))
     # Where the two agree, a gap may still shrink to one space further down.
-    spaced = max([blanks, gutters] if gutters.rows == blanks.rows else [gutters, blanks], key=_Reading.merit)
+    spaced = max([blanks, gutters] if gutters.rows == blanks.rows else [gutters, blanks], key=_Splitting.merit)
     if stated:
         return spaced.separator if SEPARATORS[stated] == BLANKS else SEPARATORS[stated]
 
-    readings = [reading for reading in delimited if 3 * reading.split_rows >= len(sample) > 0]
+    readings = [reading for reading in delimited if 3 * reading.split_in_sample >= len(sample) > 0]
     if not readings:
         return spaced.separator if spaced.is_table and not spaced.is_one_value else ","
     # The first wins a tie, since a decimal comma makes `1,5;2` look like CSV too.
-    best = max(readings, key=_Reading.merit)
+    best = max(readings, key=_Splitting.merit)
     if not spaced.is_table or spaced.rows == best.rows or spaced.merit() < best.merit():
         return best.separator
     if spaced.merit() > best.merit():
@@ -79,7 +79,7 @@ def find_separator(lines: list[str], source: str, stated: str | None) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class _Splitting:
     """Lines split at one separator."""
 
     separator: str
@@ -87,8 +87,10 @@ class _Reading:
     block: list[str]  # all the lines from there up to a blank one, so usually the header too
 
     def merit(self) -> tuple[int, int, int]:
-        height = sum(self._splits(line) for line in self.block)
-        return self.split_rows, height, -sum(self._is_badly_cut(cell) for row in self.rows for cell in row)
+        """Greater is better, and the first figure that differs decides."""
+        split_in_block = sum(self._splits(line) for line in self.block)
+        badly_cut = sum(self._is_badly_cut(cell) for row in self.rows for cell in row)
+        return self.split_in_sample, split_in_block, -badly_cut
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -99,7 +101,7 @@ class _Reading:
         return Counter(map(len, self.rows)).most_common(1)[0][0] if self.rows else 0
 
     @property
-    def split_rows(self) -> int:
+    def split_in_sample(self) -> int:
         return sum(map(self._splits, self.sample))
 
     @property

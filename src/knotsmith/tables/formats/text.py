@@ -136,7 +136,7 @@ class _Parser:
 
     def _without_comments(self, text: str) -> str:
         """Comments become blank lines, so that row numbers stay those of the file."""
-        quotes = checked = skipped = 0
+        quotes = checked = skipped = 0  # the quotation marks in the text up to `checked`, and the comments so far
 
         def blanked(line: re.Match[str]) -> str:
             nonlocal quotes, checked, skipped

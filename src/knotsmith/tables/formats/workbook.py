@@ -32,13 +32,13 @@ def read_workbook(path: Path, request: ReadRequest) -> Body:
     head = min(max(_HEAD_CELLS // len(rows[0]), 12), HEAD_ROWS) if rows and rows[0] else 0
     layout = find_layout([as_text(row) for row in rows[:head]], request)
     layout.notes[:0] = notes
-    numbers = [
+    kept = [
         n
         for n, row in enumerate(rows[layout.first_row :], layout.first_row)
         if not (isinstance(row[0], str) and layout.shape.is_comment(as_text(row), every_row=request.every_row))
     ]
-    columns = [_column(cells) for cells in zip_longest(*(rows[n] for n in numbers))]
-    body = Body(layout, "", columns, np.array(numbers) + 1)
+    columns = [_column(cells) for cells in zip_longest(*(rows[n] for n in kept))]
+    body = Body(layout, "", columns, np.array(kept) + 1)
     return body.take(body.filled_cells() > 0)
 
 

@@ -55,12 +55,12 @@ def assess(
         scored, inputs, targets = "seen", typical, answers[sample]
     outputs = np.asarray(model(inputs))
     return Assessment(
-        target,
-        scored,
-        targets,
-        outputs,
-        measures(target, outputs, targets),
-        measures(target, linear(inputs), targets),
-        column_effects(model, encoding, target, typical),
-        None if target.classes is None else np.bincount(answers, minlength=target.outputs).tolist(),
+        target=target,
+        scored=scored,
+        targets=targets,
+        outputs=outputs,
+        measures=measures(target, outputs, targets),
+        linear=measures(target, linear(inputs), targets),
+        effects=column_effects(model, encoding, target, typical),
+        class_rows=None if target.classes is None else np.bincount(answers, minlength=target.outputs).tolist(),
     )

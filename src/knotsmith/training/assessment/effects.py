@@ -48,7 +48,8 @@ def column_effects(
             outputs = probabilities(outputs) if target.classes else outputs * target.scale + target.mean
             yield from outputs.reshape(len(batch), len(rows), -1)
 
-    shuffles = [(slice(0), 0), *((span, np.roll(rows[:, span], 1, axis=0)) for span in spans)]
+    no_change = slice(0), 0
+    shuffles = [no_change, *((span, np.roll(rows[:, span], 1, axis=0)) for span in spans)]
     shuffled = predictions(iter(shuffles), rows)
     unchanged = next(shuffled)
     # Probability that one class gains another loses, so the sum over the classes counts it twice.

@@ -38,13 +38,13 @@ def _class_measures(labels: list[str], outputs: Floats, targets: Ints) -> dict[s
     counts = np.bincount(targets + 1, minlength=len(labels) + 1)[1:]  # -1 is a class that training never saw
     found = np.bincount(targets[predicted == targets], minlength=len(labels))
     aucs = [auc(shares[:, n], targets == n) for n in range(len(labels))]
-    defined = [n for n, value in enumerate(aucs) if value is not None]
+    defined = {n: value for n, value in enumerate(aucs) if value is not None}
     # Mann and Whitney's variance of an AUC when the scores are random.
     variances = [(len(targets) + 1) / (12 * int(counts[n]) * int(len(targets) - counts[n])) for n in defined]
     return {
         "accuracy": float(np.mean(predicted == targets)),
         "commonest_share": float(counts.max() / len(targets)),
-        "auc": float(np.mean([aucs[n] or 0.0 for n in defined])) if defined else None,
+        "auc": float(np.mean(list(defined.values()))) if defined else None,
         # The classes' AUCs are averaged, and with two classes they are one and the same.
         "auc_chance_spread": float(np.sqrt(np.mean(variances) / max(len(defined) - 1, 1))) if defined else None,
         "auc_by_class": dict(zip(labels, aucs, strict=True)),

@@ -52,7 +52,9 @@ def has_learned(record: Mapping[str, Any], target: Response) -> bool:
         return bool(found["nrmse"] < 0.98)
     if found["auc"] is None:
         return bool(found["accuracy"] > 1 / len(target.classes))
-    return bool(found["auc"] - 0.5 > min(max(2 * found["auc_chance_spread"], 0.05), 0.3))
+    # It must beat guessing by two standard errors. The ends keep that fair on very many rows, and on very few.
+    margin = min(max(2 * found["auc_chance_spread"], 0.05), 0.3)
+    return bool(found["auc"] > 0.5 + margin)
 
 
 def amount(value: float) -> str:
@@ -75,8 +77,8 @@ def _recall(by_class: Mapping[str, float | None]) -> str:
 
 
 def _effects(sizes: Mapping[str, float], target: Response) -> list[str]:
-    largest = list(sizes.items())[:_LISTED]
-    shown = ", ".join(f"{name} by {f'{size:.1%}' if target.classes else amount(size)}" for name, size in largest)
-    return [f"Shuffling a column moves {'the probabilities' if target.classes else target.name}: {shown}."] * bool(
-        sizes
-    )
+    if not sizes:
+        return []
+    moved, shown = ("the probabilities", "{:.1%}".format) if target.classes else (target.name, amount)
+    largest = [f"{name} by {shown(size)}" for name, size in list(sizes.items())[:_LISTED]]
+    return [f"Shuffling a column moves {moved}: {', '.join(largest)}."]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from knotsmith.core.arrays import Floats
 from knotsmith.tables import name_key, place_of
-from knotsmith.training.data.split import copy_groups, row_hashes
+from knotsmith.training.data.split import count_copies, row_hashes
 
 _COUNTER = re.compile(
     r"(row|line|sample|record|serial|case|obs|seq|s\.?|sl\.?|sr\.?)?(id|index|idx|no\.?|nr\.?|num|number|#)"
@@ -30,7 +30,8 @@ def find_counters(features: pd.DataFrame, y: pd.Series, *, classify: bool, meant
         if filled.mean() < 1 - _STRAY or (values != np.round(values)).any():
             continue
         if _COUNTER.fullmatch(name_key(name)) or _ID_WORD.search(name):
-            counters += [name] * (len(pd.unique(values)) == len(values))
+            if _are_distinct(values):
+                counters.append(name)
         # A lone column that counts is what the target depends on, such as the code of a converter that was calibrated.
         elif features.shape[1] > 1 and _counts(values):
             order = np.argsort(values)
@@ -46,9 +47,11 @@ def _counts(values: Floats) -> bool:
     steps = np.diff(values)
     if (steps > 0).all() or (steps < 0).all():
         return True
-    return len(values) - 1 <= float(np.ptp(values)) < (1 + _STRAY) * len(values) and len(pd.unique(values)) == len(
-        values
-    )
+    return len(values) - 1 <= float(np.ptp(values)) < (1 + _STRAY) * len(values) and _are_distinct(values)
+
+
+def _are_distinct(values: Floats) -> bool:
+    return len(pd.unique(values)) == len(values)
 
 
 def _is_counter(name: str, values: Floats, y: pd.Series, classify: bool) -> bool:
@@ -74,6 +77,6 @@ def _is_sorted(y: pd.Series, classify: bool) -> bool:
 
 def _holds_copies(others: pd.DataFrame, y: pd.Series) -> bool:
     """Whether many rows differ only in their number, which would let copies fall on both sides of a split."""
-    if not others.shape[1] or copy_groups(others, y).max() + 1 > (1 - _STRAY) * len(y):
+    if others.empty or count_copies(others, y) < _STRAY * len(y):
         return False
     return bool((y.groupby(row_hashes(others)).nunique() == 1).all())

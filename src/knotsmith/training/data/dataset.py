@@ -13,7 +13,7 @@ from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.tables import DataTable, read_table
 from knotsmith.training.data.counters import find_counters
 from knotsmith.training.data.encoding import MAX_CATEGORIES
-from knotsmith.training.data.split import copy_groups, hold_out
+from knotsmith.training.data.split import count_copies, hold_out
 from knotsmith.training.settings import require_between
 
 TASKS = ("auto", "regression", "classification")
@@ -72,7 +72,7 @@ def read_dataset(
     y, classify, reason = _read_target(table, target, task, exact=target in as_labels)
     known = y.notna().to_numpy()
     if not known.all():
-        table.notes.append(f"{count_cells(table, target, ~known, 'empty')}: those rows were left out.")
+        table.notes.append(f"{describe_cells(table, target, ~known, 'empty')}: those rows were left out.")
     if known.sum() < MIN_ROWS:
         raise InputError(f"{path} has {known.sum()} rows with a {target!r}. Training needs at least {MIN_ROWS}.")
     if y.nunique() < 2:
@@ -100,7 +100,7 @@ def read_dataset(
         del features[name]
     if features.empty:
         raise InputError(f"{path} has no column to predict {target!r} from. {' '.join(table.notes)}".strip())
-    if copies := len(y) - copy_groups(features, y).max() - 1:
+    if copies := count_copies(features, y):
         table.notes.append(f"Rows that repeat another stay with it when rows are held out: {copies:,}.")
     return Dataset(features, y, classify, reason, table.notes, dates)
 
@@ -149,10 +149,11 @@ def _is_usable(table: DataTable, name: str, column: pd.Series, *, asked: bool) -
 def note_empty(table: DataTable, name: str, empty: np.ndarray, categorical: bool) -> None:
     if empty.any():
         treatment = "counted as no category" if categorical else "filled with the mean of the training rows"
-        table.notes.append(f"{count_cells(table, name, empty, 'empty')}: {treatment}.")
+        table.notes.append(f"{describe_cells(table, name, empty, 'empty')}: {treatment}.")
 
 
-def count_cells(table: DataTable, name: str, marked: np.ndarray, kind: str) -> str:
+def describe_cells(table: DataTable, name: str, marked: np.ndarray, kind: str) -> str:
+    """The opening of a note: the column, how many of its cells are of this kind, and where the first is."""
     count, row = marked.sum(), table.rows[marked.argmax()]
     cells = f"1 {kind} cell, in row {row}" if count == 1 else f"{count:,} {kind} cells, the first in row {row}"
     return f"Column {name!r} has {cells}"

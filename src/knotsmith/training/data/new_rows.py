@@ -11,7 +11,7 @@ from knotsmith.core.files import StrPath
 from knotsmith.core.spelling import UNSTATED, Spelling
 from knotsmith.core.wording import listed
 from knotsmith.tables import DataTable, place_of, read_table, spelling_key
-from knotsmith.training.data.dataset import Dataset, count_cells, note_empty
+from knotsmith.training.data.dataset import Dataset, describe_cells, note_empty
 from knotsmith.training.data.encoding import Encoding
 from knotsmith.training.data.split import row_hashes
 
@@ -57,7 +57,9 @@ def read_features(table: DataTable, encoding: Encoding, target: str) -> pd.DataF
             column = pd.Series(table.labels(name, exact=True))
         if (unseen := feature.unseen(column)).any():
             kind = "outlying" if feature.categories is None else "unknown"
-            table.notes.append(f"{count_cells(table, name, unseen, kind)}: {feature.caution(column[unseen.argmax()])}")
+            table.notes.append(
+                f"{describe_cells(table, name, unseen, kind)}: {feature.caution(column[unseen.argmax()])}"
+            )
         note_empty(table, name, column.isna().to_numpy(), feature.categories is not None)
         columns[feature.name] = column
     return pd.DataFrame(columns, copy=False)
@@ -109,7 +111,7 @@ def _read_test_rows(path: StrPath, like: Dataset, spelling: Spelling) -> Dataset
     """Its notes go to `like`."""
     encoding, target = Encoding.learn(like.features, np.arange(len(like.target))), str(like.target.name)
     labelled = like.target.dtype == "category"
-    table = read_new_rows(path, encoding, also=[target], verbatim=[target] * labelled, spelling=spelling)
+    table = read_new_rows(path, encoding, also=[target], verbatim=[target] if labelled else [], spelling=spelling)
     name, features = table.find(target), read_features(table, encoding, target)
     if labelled:
         known = like.target.cat.categories
@@ -122,9 +124,11 @@ def _read_test_rows(path: StrPath, like: Dataset, spelling: Spelling) -> Dataset
     if not filled.any():
         raise InputError(f"{path} has no value of {target!r}, so it cannot be scored. To apply a model, use predict.")
     if not filled.all():
-        table.notes.append(f"{count_cells(table, name, ~filled, 'empty')}: those rows were left out.")
+        table.notes.append(f"{describe_cells(table, name, ~filled, 'empty')}: those rows were left out.")
     if like.classify and (new := filled & ~y.isin(like.target.unique()).to_numpy()).any():
-        table.notes.append(f"{count_cells(table, name, new, 'unknown')}: classes that training lacks count as misses.")
+        table.notes.append(
+            f"{describe_cells(table, name, new, 'unknown')}: classes that training lacks count as misses."
+        )
     if shared := np.isin(row_hashes(features), row_hashes(like.features)).sum():
         table.notes.append(f"{shared:,} of its {len(y):,} rows are also training rows, which may flatter the score.")
     like.notes.extend(f"In {path}: {note}" for note in table.notes)

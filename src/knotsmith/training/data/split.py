@@ -50,6 +50,11 @@ def copy_groups(features: pd.DataFrame, y: pd.Series) -> Ints:
     return pd.factorize(np.where(np.isin(equal, equal[copied]), equal, len(y) + np.arange(len(y))))[0]
 
 
+def count_copies(features: pd.DataFrame, y: pd.Series) -> int:
+    """The rows that repeat an earlier one."""
+    return len(y) - int(copy_groups(features, y).max() + 1)
+
+
 def row_hashes(features: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_pandas_object(features, index=False).to_numpy()
 

@@ -11,7 +11,7 @@ from knotsmith.nn import Spline
 from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.descent.networks import StackedLayer, StackedNetworks
 from knotsmith.training.descent.optimizer import FlatAdamW, Group
-from knotsmith.training.network import Layer, Perceptron
+from knotsmith.training.perceptron import Layer, Perceptron
 from knotsmith.training.settings import MAX_PARAMETERS, Rates, Settings
 
 _VALUES_AT_ONCE = 2**18  # in one layer while the loss is checked, so that they stay in the cache

@@ -6,7 +6,7 @@ import pandas as pd
 
 from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.descent.loop import train
-from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
+from knotsmith.training.run import Run
 from knotsmith.training.settings import Settings
 
 
@@ -23,6 +23,4 @@ def learn(x: pd.DataFrame, y: pd.Series, settings: Settings, *, classify: bool, 
     record |= {"steps": steps, "batch_size": batch_size, "seed": seed}
     record |= {"best_step": outcome.best_step, "last_step": int(outcome.steps[-1]), "ending": outcome.ending}
     record |= {"training_rows": rows, "validation_rows": len(x) - rows}
-    calibration = data.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), rows)].copy()
-    untested = calibration[:0], data.targets[:0].copy()
-    return Run(outcome.network, data.encoding, data.target, record, calibration, *untested), history
+    return Run.untested(outcome.network, data.encoding, record, data), history

@@ -14,13 +14,14 @@ from knotsmith.core.errors import InputError
 from knotsmith.core.progress import progress
 from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.descent.ensemble import Ensemble
-from knotsmith.training.network import Perceptron
+from knotsmith.training.perceptron import Perceptron
 from knotsmith.training.settings import Settings
 
 _MONITORED_ROWS = 4096  # the training loss is measured on this many training rows
 _PATIENCE = 0.4  # Training stops once this share of the steps has passed without a better validation loss.
 _COOLING = 0.3  # The learning rate falls to zero over this last share of the steps.
 _SMALL = 2**18  # values in a layer's batch, or parameters in all, up to which more threads do not help
+_GATHERED_VALUES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,8 @@ class _Best:
         Long after the best model, the later ones are mostly overfitted, and among so many one will be lucky. So a
         late model must win by the sampling error of a squared loss on this many validation rows.
         """
-        return self.loss * max(1 - (2 / rows) ** 0.5, 0.5) if step > 5 * self.step + 100 else self.loss
+        is_late, sampling_error = step > 5 * self.step + 100, (2 / rows) ** 0.5
+        return self.loss * max(1 - sampling_error, 0.5) if is_late else self.loss
 
 
 def train(sets: Sequence[LearningSet], settings: Settings, *, to_the_end: bool = False) -> list[Outcome]:
@@ -99,13 +101,13 @@ def train(sets: Sequence[LearningSet], settings: Settings, *, to_the_end: bool =
         raise InputError("Training diverged from the start. Lower the learning rate, or choose a tamer init or domain.")
     return [
         Outcome(
-            ensemble.network(seed, kept.snapshot),
-            kept.candidate,
-            kept.step,
-            ending,
-            checked,
-            training[:, seed],
-            validation[:, seed],
+            network=ensemble.network(seed, kept.snapshot),
+            candidate=kept.candidate,
+            best_step=kept.step,
+            ending=ending,
+            steps=checked,
+            training_loss=training[:, seed],
+            validation_loss=validation[:, seed],
         )
         for seed, kept in sorted(best.items())
     ]
@@ -166,6 +168,6 @@ def _batches(sets: Sequence[LearningSet], x: Tensor, y: Tensor, size: int) -> It
         order = np.stack([g.permutation(rows)[: rows - rows % size] + n * stride for n, g in enumerate(generators)])
         index = torch.from_numpy(order).view(seeds, -1, size).transpose(0, 1)
         # Gathering many batches in one call is quicker than gathering each.
-        for part in index.split(max(2**18 // (seeds * size * inputs), 1)):
+        for part in index.split(max(_GATHERED_VALUES // (seeds * size * inputs), 1)):
             x_part = x.view(-1, inputs).index_select(0, part.flatten()).view(*part.shape, inputs)
             yield from zip(x_part, y.take(part), strict=True)

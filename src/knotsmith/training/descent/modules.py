@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from knotsmith.nn import Spline
-from knotsmith.training.network import Perceptron
+from knotsmith.training.perceptron import Perceptron
 
 STANDARD_MODULES = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "sigmoid": nn.Sigmoid}
 

@@ -14,10 +14,10 @@ from knotsmith.core.errors import InputError
 from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.learning_set import LearningSet
 from knotsmith.training.for_area.teaching import as_teacher
-from knotsmith.training.run import MAX_CALIBRATION_ROWS, Run, kept_rows
+from knotsmith.training.run import Run
 
 _VALIDATION_FRACTION = 0.1
-MIN_ROWS = 5
+_FEWEST_ROWS = 5
 
 
 def learn_for_area(
@@ -30,21 +30,22 @@ def learn_for_area(
     teacher: Any = True,
     as_frame: bool = True,
 ) -> dict[int, Run]:
-    """Runs without test rows, by budget. After Ctrl-C the last holds the best network so far, and larger ones lack.
+    """Runs without test rows, by budget. After Ctrl-C the last holds the best network so far, and no larger follow.
 
     `teacher` is True, False or the user's model, which is given frames like `x`, or else arrays.
     """
-    if len(x) < MIN_ROWS:
-        raise InputError(f"There are {len(x)} rows. Training for area needs at least {MIN_ROWS}.")
+    if len(x) < _FEWEST_ROWS:
+        raise InputError(f"There are {len(x)} rows. Training for area needs at least {_FEWEST_ROWS}.")
     data = LearningSet.prepare(x, y, classify=classify, validation=_VALIDATION_FRACTION, seed=seed)
     encoding, target = replace(data.encoding, is_precise=True), data.target
     if not isinstance(teacher, bool):
         teacher = as_teacher(teacher, x, encoding, target, as_frame=as_frame)
     targets = np.eye(target.outputs)[data.targets] if classify else data.targets[:, None]
-    validation = (len(x) - data.training_rows) * (len(x) > MAX_FOLDED_ROWS or teacher is False)
+    # In a small table each row takes a turn at validating the teacher, so none is set aside.
+    is_folded = len(x) <= MAX_FOLDED_ROWS and teacher is not False
+    validation = 0 if is_folded else len(x) - data.training_rows
     scaling = encoding.input_mean, encoding.input_scale, encoding.input_columns
     front = train_front(Examples(data.inputs, targets.astype(np.float32), validation, *scaling), options, teacher, seed)
-    calibration = data.inputs[: min(kept_rows(MAX_CALIBRATION_ROWS, data.inputs.shape[1]), data.training_rows)].copy()
 
     def run(budget: int, found: Found) -> Run:
         form, course = rescaled(found.network.output_formats[0], target.mean, target.scale), front.course
@@ -55,6 +56,6 @@ def learn_for_area(
         record |= {"is_picture": course.is_picture, "column_bits": circuit.column_bits}
         record |= {"training_rows": len(x) - validation, "validation_rows": validation}
         record["ending"] = "interrupted" if front.interrupted and budget == max(front.networks) else "finished"
-        return Run(circuit, encoding, target, record, calibration, calibration[:0], data.targets[:0].copy())
+        return Run.untested(circuit, encoding, record, data)
 
     return {budget: run(budget, found) for budget, found in front.networks.items()}

@@ -45,6 +45,7 @@ def as_teacher(model: Any, x: pd.DataFrame, encoding: Encoding, target: Response
 def _labels(feature: Feature, column: pd.Series) -> pd.Series:
     """A cell of the user's own for each category, and last one for none of them: a gap or a rare label, if any."""
     found, first = np.unique(feature.codes(column), return_index=True)
+    # The code -1, for none of them, sorts first, and is moved to the end so that it can serve as an index.
     return column.iloc[np.roll(first, -1) if found[0] < 0 else first]
 
 
@@ -100,5 +101,6 @@ def _targets(answers: Any, rows: int, target: Response) -> Floats:
         return (answers - target.mean) / target.scale
     are_shares = answers.min() >= 0 and answers.max() <= 1
     if answers.shape[1] == 1:
-        answers = np.hstack([are_shares * (1 - answers), answers])
+        first_class = 1 - answers if are_shares else np.zeros_like(answers)
+        answers = np.hstack([first_class, answers])
     return answers if are_shares and np.allclose(answers.sum(axis=1), 1, atol=1e-3) else probabilities(answers)

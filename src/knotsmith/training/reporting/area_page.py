@@ -9,9 +9,15 @@ from knotsmith.network.drawing import network_graph
 from knotsmith.report import COLORS, Facts, Picture, Section, Table, canvas, page, to_svg
 from knotsmith.training.assessment import Assessment
 from knotsmith.training.assessment.wording import score_sentences, scored_measures
-from knotsmith.training.circuit import TrainedCircuit
 from knotsmith.training.data.dataset import Dataset
-from knotsmith.training.reporting.sections import data_section, effects_section, headline, score_section, tone_of
+from knotsmith.training.reporting.sections import (
+    data_section,
+    effects_section,
+    headline,
+    score_section,
+    tone_of,
+    verdict,
+)
 from knotsmith.training.run import Run
 
 _GRAPH_CAPTION = (
@@ -31,7 +37,7 @@ def area_page(run: Run, assessment: Assessment, dataset: Dataset, command: str) 
     network = Section("The network", [" ".join(run.training_sentences()), _graph(run), _ports(run), settings])
     return page(
         f"A circuit for {run.target.name}",
-        " ".join(score_sentences(record, run.target)[:2]),
+        verdict(run),
         [score_section(assessment), network, effects_section(assessment, dataset), data_section(dataset, run.encoding)],
         headline={record["unit"]: record["area"]} | headline(assessment),
         command=command,
@@ -41,32 +47,34 @@ def area_page(run: Run, assessment: Assessment, dataset: Dataset, command: str) 
 
 def front_page(runs: Mapping[int, Run], dataset: Dataset, command: str) -> str:
     last = runs[max(runs)]
-    header, rows = front_table(runs)
-    sections = [Section("Error against area", [_front_picture(runs), Table(header, rows)])]
+    sections = [Section("Error against area", [_front_picture(runs), front_table(runs)])]
     for budget, run in runs.items():
         columns = listed(list(run.record["column_bits"]), 200) or "(none)"
         needed = f"It needs the columns {columns}. Its own report is {budget}/report.html."
         sections.append(
-            Section(f"Within {budget:,} {run.record['unit']}", [run.training_sentences()[0], needed, _graph(run)])
+            Section(
+                f"Within {budget:,} {run.record['unit']}", [run.circuit.size_sentence(run.record), needed, _graph(run)]
+            )
         )
-    verdict = f"The largest: {score_sentences(last.record, last.target)[0]}"
+    score, *_ = score_sentences(last.record, last.target)
     return page(
         f"Circuits for {last.target.name}",
-        verdict,
+        f"The largest: {score}",
         [*sections, data_section(dataset, last.encoding)],
         command=command,
         tone=tone_of(last),
     )
 
 
-def front_table(runs: Mapping[int, Run]) -> tuple[list[str], list[list[object]]]:
+def front_table(runs: Mapping[int, Run]) -> Table:
     last = runs[max(runs)]
     style = ".4f" if last.target.classes is None else ".2%"
     header = ["budget", last.record["unit"], _measure(last), "columns read"]
-    return header, [
+    rows = [
         [budget, run.record["area"], format(_score(run), style), len(run.record["column_bits"])]
         for budget, run in runs.items()
     ]
+    return Table(header, rows)
 
 
 def _measure(run: Run) -> str:
@@ -104,17 +112,15 @@ def _front_picture(runs: Mapping[int, Run]) -> Picture:
 
 
 def _graph(run: Run) -> Picture:
-    assert isinstance(run.network, TrainedCircuit)
     return Picture(
-        network_graph(run.network.integers, run.encoding.input_names, run.target.output_names), _GRAPH_CAPTION
+        network_graph(run.circuit.integers, run.encoding.input_names, run.target.output_names), _GRAPH_CAPTION
     )
 
 
 def _ports(run: Run) -> Table:
-    assert isinstance(run.network, TrainedCircuit)
     names, rows = run.encoding.input_names, []
-    for number in run.network.integers.read_inputs:
-        form = run.network.integers.input_formats[number]
+    for number in run.circuit.integers.read_inputs:
+        form = run.circuit.integers.input_formats[number]
         rows.append(
             [names[number], form.bits, *form.decode(np.array([form.min_code - 0.5, form.max_code + 0.5])).tolist()]
         )

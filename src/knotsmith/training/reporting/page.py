@@ -4,10 +4,16 @@ import pandas as pd
 
 from knotsmith.report import COLORS, Facts, Picture, Section, canvas, page, to_svg
 from knotsmith.training.assessment import Assessment
-from knotsmith.training.assessment.wording import score_sentences
 from knotsmith.training.data.dataset import Dataset
 from knotsmith.training.reporting.pictures import CURVES_CAPTION, curves_picture, loss_name
-from knotsmith.training.reporting.sections import data_section, effects_section, headline, score_section, tone_of
+from knotsmith.training.reporting.sections import (
+    data_section,
+    effects_section,
+    headline,
+    score_section,
+    tone_of,
+    verdict,
+)
 from knotsmith.training.run import Run
 
 
@@ -23,7 +29,7 @@ def run_page(run: Run, assessment: Assessment, dataset: Dataset, history: pd.Dat
     training = Section("Training", [" ".join(run.training_sentences()), _losses(run, history), facts])
     return page(
         f"A model of {run.target.name}",
-        " ".join(score_sentences(record, run.target)[:2]),
+        verdict(run),
         [*sections, training, data_section(dataset, run.encoding)],
         headline=headline(assessment) | {"parameters": run.perceptron.parameters},
         command=command,

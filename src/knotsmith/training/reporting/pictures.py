@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from knotsmith.core.arrays import Floats
 from knotsmith.functions import as_target
 from knotsmith.report import BAND, COLORS, Picture, canvas, to_svg
-from knotsmith.training.network import Perceptron
+from knotsmith.training.perceptron import Perceptron
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from knotsmith.report import COLORS, Picture, Section, Table, canvas, to_svg
 from knotsmith.tables import date_text
 from knotsmith.training.assessment import Assessment
 from knotsmith.training.assessment.effects import MAX_INPUTS, Effect
-from knotsmith.training.assessment.wording import amount, has_learned
+from knotsmith.training.assessment.wording import amount, has_learned, score_sentences
 from knotsmith.training.data.dataset import Dataset
 from knotsmith.training.data.encoding import Encoding, Feature, Response
 from knotsmith.training.run import Run
@@ -37,8 +37,13 @@ def headline(assessment: Assessment) -> dict[str, object]:
     return {**tiles, "test rows": len(assessment.targets) if assessment.scored == "test" else 0}
 
 
+def verdict(run: Run) -> str:
+    score, comparison, *_ = score_sentences(run.record, run.target)
+    return f"{score} {comparison}"
+
+
 def tone_of(run: Run) -> Literal["good", "caution"]:
-    return "good" if has_learned(run.record, run.target) and run.record["ending"] != "interrupted" else "caution"
+    return "good" if has_learned(run.record, run.target) and not run.was_interrupted else "caution"
 
 
 def score_section(assessment: Assessment) -> Section:
@@ -90,7 +95,8 @@ def _scatter(assessment: Assessment) -> Picture:
     actual, predicted = target.decode(assessment.targets[::every, None]), target.decode(assessment.outputs[::every])
     with canvas() as (figure, (axes,)):
         axes.plot(actual, predicted, "o", markersize=3, markeredgewidth=0, alpha=0.55)
-        axes.plot(*2 * [[actual.min(), actual.max()]], color=COLORS[5], linewidth=1)
+        ends = [actual.min(), actual.max()]
+        axes.plot(ends, ends, color=COLORS[5], linewidth=1)
         axes.set(xlabel=f"actual {target.name[:60]}", ylabel="predicted")
         return Picture(to_svg(figure), f"{len(actual):,} rows. A perfect prediction lies on the line.")
 
@@ -100,16 +106,17 @@ def _class_table(assessment: Assessment) -> Table:
     predicted, rows = assessment.outputs.argmax(axis=1), []
     for number, label in enumerate(labels):
         members = assessment.targets == number
-        wrong, right = predicted[members & (predicted != number)], members[predicted == number]
+        mistaken_for = predicted[members & (predicted != number)]
+        is_right = members[predicted == number]  # for each row that was given this class
         recall, auc = found["recall_by_class"][label], found["auc_by_class"][label]
         rows.append(
             [
                 label,
                 int(members.sum()),
                 None if recall is None else f"{recall:.1%}",
-                f"{right.mean():.1%}" if len(right) else None,
+                f"{is_right.mean():.1%}" if len(is_right) else None,
                 None if auc is None else f"{auc:.3f}",
-                labels[np.bincount(wrong).argmax()] if len(wrong) else None,
+                labels[np.bincount(mistaken_for).argmax()] if len(mistaken_for) else None,
             ]
         )
     caption = "Recall is the share of a class's rows that were found; precision the share of its predictions that hold."

@@ -36,9 +36,8 @@ class Perceptron:
 
     @property
     def parameters(self) -> int:
-        return sum(layer.weight.size + layer.bias.size for layer in self.layers) + len(self.knots) * sum(
-            self.widths[1:-1]
-        )
+        weights = sum(layer.weight.size + layer.bias.size for layer in self.layers)
+        return weights + len(self.knots) * sum(self.widths[1:-1])
 
     def __call__(self, inputs: NDArray[Any]) -> Floats:
         """(rows, outputs) from standardised inputs."""
