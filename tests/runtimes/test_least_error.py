@@ -22,10 +22,12 @@ def worst(entries, values, rounded):
     return np.nanmax(np.abs(outputs(entries[:-1, None], entries[1:, None], rounded).ravel() - values))
 
 
-def least_near_the_samples(values, rounded, reach):
+def least_near_the_samples(values, rounded, reach, pinned=None):
     """Every table whose entries are within `reach` of the function's values, by dynamic programming."""
     centres = np.rint(np.append(values[::128], values[-1])).astype(int)
     choices = np.clip(centres[:, None] + np.arange(-reach, reach + 1), -32768, 32767)
+    for index, entry in (pinned or {}).items():
+        choices[index] = entry
     best = np.zeros(2 * reach + 1)
     for base, following, row in zip(choices, choices[1:], values.reshape(512, 128), strict=False):
         errors = np.abs(outputs(base[:, None, None], following[:, None], rounded) - row).max(axis=2)
@@ -93,3 +95,16 @@ def test_a_kink_between_knots_leaves_the_rest_exact(runtime):
 def test_a_domain_that_ends_between_knots_is_as_accurate_at_its_ends(domain):
     table = ks.runtime_table("3*x + 0.25", "s16.12", "s16.12", runtime="tosa", domain=domain)
     assert table.max_error_ulp < 1e-9
+
+
+@pytest.mark.parametrize("runtime", ["tflite", "tosa"])
+@pytest.mark.parametrize(("input_zero", "output_zero"), [(0, 0), (-256, -1000)])
+def test_zero_stays_zero_in_the_best_table_that_allows_it(runtime, input_zero, output_zero):
+    """GELU bends most at 0, so the least error of all would need an entry of -1 there."""
+    input, output = ks.Format(16, True, 2**-10, input_zero), ks.Format(16, True, 2**-10, output_zero)
+    table = ks.runtime_table("gelu", input, output, runtime=runtime)
+    assert table(0.0) == 0
+    distances, pinned = CODES - input_zero, {(input_zero + 32768) // 128: output_zero}
+    values = distances * special.ndtr(distances / 1024) + output_zero
+    least = least_near_the_samples(values, runtime == "tflite", reach=4, pinned=pinned)
+    assert table.max_error_ulp == pytest.approx(least, abs=1e-6)

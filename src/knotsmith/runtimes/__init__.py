@@ -1,4 +1,4 @@
-"""TableOperator tables for the quantised runtimes TOSA and TFLite."""
+"""Look-up tables for the quantised runtimes TOSA and TFLite."""
 
 from knotsmith.runtimes.build import runtime_table
 from knotsmith.runtimes.table import RuntimeTable

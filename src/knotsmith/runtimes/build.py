@@ -5,12 +5,13 @@ import numpy as np
 from knotsmith.accuracy.domain import read_domain
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference
 from knotsmith.accuracy.repeats import require_agreement
-from knotsmith.core.arrays import Ints
+from knotsmith.accuracy.settled import SETTLED
+from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_name, default_name
 from knotsmith.core.progress import progress
 from knotsmith.functions import as_target
-from knotsmith.runtimes.interpolation import best_entries
+from knotsmith.runtimes.interpolation import STEP, best_entries
 from knotsmith.runtimes.lookup import TableOperator
 from knotsmith.runtimes.table import Errors, RuntimeTable
 
@@ -26,6 +27,8 @@ def runtime_table(
     name: str | None = None,
 ) -> RuntimeTable:
     """The table with the least worst error under a runtime's own lookup, measured on every input code.
+
+    Where the function is 0 at 0, and the table has an entry there, the table gives exactly 0.
 
     Args:
         target: a catalogue name, a formula, a curve, `(xs, ys)` samples or a callable.
@@ -43,11 +46,18 @@ def runtime_table(
     require_agreement(reference, FAITHFUL, "within one output step")
     if lookup.interpolates:
         with progress("Choosing the entries") as advance:
-            entries = best_entries(reference.clipped(), rounded=not lookup.is_wide, advance=advance)
+            values = reference.clipped()
+            entries = best_entries(values, rounded=not lookup.is_wide, fixed=_origin(lookup, values), advance=advance)
     else:
         entries = np.roll(_nearest(reference), lookup.rotation)
     name = default_name(function.name, "_table") if name is None else check_name(name, "_table")
     return RuntimeTable(function.name, name, lookup, entries, _measure(lookup, entries, reference))
+
+
+def _origin(lookup: TableOperator, values: Floats) -> dict[int, int]:
+    """The entry that keeps f(0) = 0 exact, if there is one. Padding and dead neurons would all collect its error."""
+    position, zero = int(lookup.input.zero_point) - lookup.input.min_code, int(lookup.output.zero_point)
+    return {position // STEP: zero} if position % STEP == 0 and abs(values[position] - zero) < SETTLED else {}
 
 
 def _nearest(reference: Reference) -> Ints:

@@ -7,7 +7,7 @@ a guess that propagates without a conflict never has to be taken back. That deci
 finds the least.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,13 +29,22 @@ def interpolate(entries: Ints, codes: Ints, *, rounded: bool) -> Ints:
     return (total + STEP // 2) // STEP if rounded else total
 
 
-def best_entries(values: Floats, *, rounded: bool, advance: Callable[[], None] = lambda: None) -> Ints:
+def best_entries(
+    values: Floats,
+    *,
+    rounded: bool,
+    fixed: Mapping[int, int] | None = None,
+    advance: Callable[[], None] = lambda: None,
+) -> Ints:
     """`values` has the clipped exact output at each code of one unbroken run, and NaN at the codes that do not matter.
 
-    Of the tables with the least worst error, this one stays near the function, so that a kink spoils no other place.
+    `fixed` gives the entries that are not free to move, by index. Of the tables that have those and the least worst
+    error, this one stays near the function, so that a kink spoils no other place.
     """
     rows = values.reshape(SEGMENTS, STEP)
     ranges = np.repeat([[float(LEAST)], [MOST]], SEGMENTS + 1, axis=1)
+    for index, entry in (fixed or {}).items():
+        ranges[:, index] = entry
     failed, met = 0.0, np.inf
     while met - failed > RESOLUTION:
         bound = max(4 * failed, 1) if met == np.inf else (failed + met) / 2

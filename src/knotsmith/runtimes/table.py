@@ -146,9 +146,8 @@ class RuntimeTable:
         with reading(path, _KIND, FORMAT_VERSION) as fields:
             require_fields([fields["input"], fields["output"]], "signed", "scale", "zero_point")
             target, entries = msgspec.convert([fields["target"], fields["entries"]], tuple[str, list[int]])
-            lookup = msgspec.convert(
-                fields, TableOperator, strict=False
-            )  # `rescale` is saved as it was given, perhaps as 1
+            # Not strict, since `rescale` may have been saved as it was given, such as 1.
+            lookup = msgspec.convert(fields, TableOperator, strict=False)
             return cls(target, fields["name"], lookup, np.array(entries), msgspec.convert(fields, Errors))
 
     def __repr__(self) -> str:
