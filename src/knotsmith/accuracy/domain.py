@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knotsmith import functions
-from knotsmith.core.arrays import Floats
+from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
 from knotsmith.core.target import Target
@@ -32,10 +32,27 @@ def finite(domain: Domain, input: Format) -> Domain:
     ends = input.extremes if input.floating else input.decode([input.min_code, input.max_code + 1])
     low, high = np.where(np.isinf(domain), ends, domain).tolist()
     if low > high:
-        raise InfeasibleError(
-            f"No code of {input} lies in the domain {domain}; they run from {ends[0]:g} to {ends[1]:g}."
-        )
+        raise empty_domain(domain, input)
     return low, high
+
+
+def empty_domain(domain: Domain | None, input: Format) -> InfeasibleError:
+    low, high = input.extremes if input.floating else input.decode([input.min_code, input.max_code])
+    return InfeasibleError(f"No code of {input} lies in the domain {domain}; they run from {low:g} to {high:g}.")
+
+
+def longest_run(defined: Bools, places: Ints | None = None) -> Ints | None:
+    """The first and last index of the longest run of set flags, which stand at `places` or else evenly spaced."""
+    runs = np.flatnonzero(np.diff(defined, prepend=False, append=False)).reshape(-1, 2) - np.arange(2)
+    return runs[np.argmax(np.diff(runs if places is None else places[runs]))] if len(runs) else None
+
+
+def way_to_exclude(defined: ArrayLike | None) -> str:
+    """Advice on inputs at which a target is undefined, from the ends of the longest stretch that has none."""
+    if defined is None:
+        return "Choose an input format on which it is defined."
+    low, high = map(repr, np.asarray(defined, np.float64).tolist())
+    return f"Exclude them with domain=({low}, {high}), or --domain {low} {high}."
 
 
 def codes_within(domain: Domain | None, input: Format) -> range:
@@ -49,7 +66,13 @@ def codes_within(domain: Domain | None, input: Format) -> range:
     return codes[bisect_left(codes, low, key=value) : bisect_right(codes, high, key=value)]
 
 
-def covers_some(domain: Domain, input: Format) -> bool:
+def held_outside(target: Target, input: Format) -> "Held | None":
+    """Samples or a fit, with their end values kept, if the input has codes both inside their range and outside it."""
+    own = read_domain(None, target)
+    return Held(target, own) if own and _covers_some(own, input) else None
+
+
+def _covers_some(domain: Domain, input: Format) -> bool:
     """Whether some codes lie in the range, and some outside."""
     if input.floating:
         return True  # An end of the range is finite, and the format's own lie far beyond any table.

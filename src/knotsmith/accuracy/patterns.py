@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
-from knotsmith.accuracy.domain import Domain
+from knotsmith.accuracy.domain import Domain, empty_domain
 from knotsmith.accuracy.measurement import Closest, CodeErrors
 from knotsmith.accuracy.ranks import InRanks, WithLimits
 from knotsmith.accuracy.reference import Reference, Slack
@@ -141,7 +141,7 @@ def _in_domain(input: Format, domain: Domain | None) -> Ints:
     x, (low, high) = np.clip(input.decode(codes), *input.extremes), domain or (-np.inf, np.inf)
     codes = codes[(low <= x) & (x <= high)]
     if not len(codes):
-        raise InfeasibleError(f"No code of {input} lies in the domain {domain}. Widen it.")
+        raise empty_domain(domain, input)
     return codes
 
 

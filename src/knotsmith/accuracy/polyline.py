@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from knotsmith.accuracy.domain import Held
+from knotsmith.accuracy.domain import Held, longest_run, way_to_exclude
 from knotsmith.accuracy.reference import Reference
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InfeasibleError
@@ -28,8 +28,8 @@ MARGIN = 1 / 64
 MAX_CORNERS = 1 << 22
 
 _STRAY = 0.49 * MARGIN  # the rest covers the rounding of x itself
-_MOST_PER_STRETCH = 2048
-_PROOF_STEPS = 4000
+_MOST_PER_STRETCH = 2048  # corners at one spacing; a stretch that needs more is halved
+_PROOF_STEPS = 4000  # stretches to bound with balls, before samples take over
 
 # For the codes from one to another: a spacing of corners that is close enough, or 0 if none is known.
 Spacing = Callable[[int, int], float]
@@ -97,17 +97,14 @@ def _require_defined(target: Target, input: Format, cuts: Ints) -> None:
     defined = is_defined(probes)
     if defined.all():
         return
-    way_out = "Choose an input format on which it is defined."
-    if defined.any():
-        runs = np.flatnonzero(np.diff(defined, prepend=False, append=False)).reshape(-1, 2) - np.arange(2)
-        run = runs[np.argmax(probes[runs[:, 1]] - probes[runs[:, 0]])]
+    ends = None
+    if (run := longest_run(defined, probes)) is not None:
         inside, outside = probes[run], probes[np.clip(run + np.array([-1, 1]), 0, len(probes) - 1)]
         while (abs(inside - outside) > 1).any():
             middle = (inside + outside) // 2
             inside, outside = np.where(is_defined(middle), (middle, outside), (inside, middle))
-        low, high = map(repr, input.decode(inside).tolist())
-        way_out = f"Exclude them with domain=({low}, {high}), or --domain {low} {high}."
-    x = input.decode(probes[~defined][0])
+        ends = input.decode(inside)
+    x, way_out = input.decode(probes[~defined][0]), way_to_exclude(ends)
     raise InfeasibleError(f"{target.name} is undefined on some codes of {input}, as at x = {x:g}. {way_out}")
 
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
+from knotsmith.accuracy.domain import empty_domain, longest_run, way_to_exclude
 from knotsmith.core.arrays import Bools, Floats, Ints
 from knotsmith.core.bound import GRACE, ErrorBound
 from knotsmith.core.errors import InfeasibleError
@@ -64,9 +65,7 @@ class Reference:
             (0, len(x)) if domain is None else (np.searchsorted(x, domain[0]), np.searchsorted(x, domain[1], "right"))
         )
         if first >= stop:
-            raise InfeasibleError(
-                f"No code of {input} lies in the domain {domain}; they run from {x[0]:g} to {x[-1]:g}."
-            )
+            raise empty_domain(domain, input)
         values, doubt = np.full(len(x), np.nan), np.zeros(len(x))
         reference = cls(target, input, output, values, doubt, codes)
         for start in range(first, stop, _BLOCK):
@@ -181,12 +180,8 @@ def _fraction(exact: object) -> Fraction:
 
 def _undefined(target: Target, input: Format, x: Floats, undefined: Ints, missing: Bools) -> InfeasibleError:
     first = int(undefined[0])
-    edges = np.flatnonzero(np.diff(missing, prepend=True, append=True)).reshape(-1, 2)
-    way_out = "Choose an input format on which it is defined."
-    if len(edges):
-        start, stop = edges[np.argmax(edges[:, 1] - edges[:, 0])]
-        ends = f"{float(x[start])!r}", f"{float(x[stop - 1])!r}"
-        way_out = f"Exclude them with domain=({', '.join(ends)}), or --domain {' '.join(ends)}."
+    run = longest_run(~missing)
+    way_out = way_to_exclude(None if run is None else x[run])
     return InfeasibleError(
         f"{target.name} is undefined on {len(undefined):,} of the codes of {input}, the first at x = {x[first]:g} "
         f"(code {input.encode(x[first])}). {way_out}"

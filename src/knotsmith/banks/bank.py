@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from knotsmith.banks.check import check
 from knotsmith.banks.description import BankDescription
-from knotsmith.banks.layout import COEFFICIENTS, by_address
+from knotsmith.banks.layout import COEFFICIENTS, Misfit, by_address
 from knotsmith.banks.logic import with_each_select
 from knotsmith.banks.members import Corridors, Members
 from knotsmith.circuit import graph, serial
@@ -43,11 +43,10 @@ class Bank(BankDescription, HardwareDesign):
 
     def _telling_rows(self) -> Ints:
         """Evenly drawn codes of a wide input would nearly all lie in the tails."""
-        rows = []
-        for entry in self.errors.detailed:
-            rows.append(
-                with_each_select(telling_codes(self.input, (), entry.errors.trace[0])[:, 0], np.array([entry.channel]))
-            )
+        rows = [
+            with_each_select(telling_codes(self.input, (), entry.errors.trace[0])[:, 0], np.array([entry.channel]))
+            for entry in self.errors.detailed
+        ]
         return np.random.default_rng(0).permutation(np.concatenate(rows))
 
     def summary(self) -> str:
@@ -112,13 +111,15 @@ class Bank(BankDescription, HardwareDesign):
                 )
             words = []
             for channel in firsts.tolist():
-                words.append(layout.words(corridors[curves[channel]], self.output))
-                if isinstance(position := words[-1], int):
+                fitted = layout.words(corridors[curves[channel]], self.output)
+                if isinstance(fitted, Misfit):
+                    x = self.input.decode(self.input.min_code + fitted.position)
                     raise InfeasibleError(
                         f"The new curve of channel {channel} is too steep, or bends too fast, for this bank from "
-                        f"x = {self.input.decode(self.input.min_code + position):g} on. Smooth it, or compile a bank "
-                        "with write_port=True from such curves, or with more headroom."
+                        f"x = {x:g} on. Smooth it, or compile a bank with write_port=True from such curves, or with "
+                        "more headroom."
                     )
+                words.append(fitted)
                 advance()
             filled = graph.memory(memory.args[0], by_address(np.array(words)), layout.word_bits).words
             circuit = self.circuit.rewritten(

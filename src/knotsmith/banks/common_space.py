@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
-from knotsmith.circuit.graph import width_of
+from knotsmith.banks.layout import segment_sizes
+from knotsmith.circuit.graph import trailing_zeros, width_of
 from knotsmith.compiler.cost import Device, Parts, add_unseen_table
 from knotsmith.compiler.polynomial.datapath import Datapath
 from knotsmith.compiler.polynomial.estimate import datapath_parts
@@ -45,7 +46,7 @@ class Prices:
     clipped_bits: int
 
     def sizes(self, starts: Ints) -> Ints:
-        return np.log2(np.diff(starts, append=1 << self.input_bits)).astype(np.int64)
+        return segment_sizes(starts, self.input_bits)
 
     def score(self, datapath: Datapath, point: Sizing, starts: Ints, widths: Sequence[int]) -> float:
         """Logic and memory together, in the device's unit, and steeply more where the logic passes its limit."""
@@ -59,7 +60,7 @@ class Prices:
         parts["choice"] += min(datapath.digits, greatest) * shifts + 2 * self.clipped_bits
         parts["operation"] += 6 * shifts
         # The address is a table's word plus the row. Where the rows are a power of two, it is the two side by side.
-        added = (self.curves // (self.curves & -self.curves) - 1).bit_length()
+        added = ((self.curves >> trailing_zeros(self.curves)) - 1).bit_length()
         parts["sum"] += added and added + (count - 1).bit_length()
         if np.ptp(sizes) or added:  # Equal segments are numbered by the input's own bits.
             cells = min(1 << (self.input_bits - int(sizes.min())), 2 * count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from knotsmith import report
 from knotsmith.banks.check import BankErrors, ChannelErrors
-from knotsmith.banks.layout import RamLayout, row_shift
+from knotsmith.banks.layout import RamLayout, row_table_bits
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.drawing import draw
 from knotsmith.compiler.description import CandidateSummary, Description
@@ -60,8 +60,7 @@ class BankDescription(Requested):
 
     @property
     def _row_table_bits(self) -> int:
-        has_table = row_shift(np.array(self.rows)) is None
-        return has_table * max(self.rows).bit_length() << (self.channels - 1).bit_length()
+        return row_table_bits(np.array(self.rows))
 
     def verdict(self) -> str:
         head = f"A bank of {self.channels:,} channel{'s' * (self.channels > 1)} from {self.input} to {self.output}"

@@ -9,7 +9,7 @@ import numpy as np
 from knotsmith import compiler
 from knotsmith.banks.bank import Bank
 from knotsmith.banks.check import BankErrors, check
-from knotsmith.banks.layout import row_shift
+from knotsmith.banks.layout import row_table_bits
 from knotsmith.banks.logic import shared_cores, with_each_select
 from knotsmith.banks.members import Corridors, Members, is_several
 from knotsmith.banks.planning import plan
@@ -23,6 +23,7 @@ from knotsmith.compiler.clocked import best_for_clock, clocking_of, for_each_goa
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, merit
+from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
 from knotsmith.core.names import check_name, default_name
@@ -32,7 +33,8 @@ from knotsmith.functions import read_domain
 
 MAX_CHECKED_CODES = 1 << 31  # channels times input codes
 
-_FEW, _MAX_AS_LOGIC = 16, 64  # different curves: that are logic by default, and at all
+_FEW = 16  # different curves, up to which the coefficients are logic by default
+_MAX_AS_LOGIC = 64  # different curves, when logic is asked for
 _MAX_SHARED_CODES = 1 << 24  # channels times input codes, for one core with its coefficients as logic
 _TABLE_BITS = 10  # up to this many input bits, a plain table for each function may beat a shared polynomial
 
@@ -139,7 +141,7 @@ def _of_own_units(members: Members, request: Request, chosen: BankOptions) -> Ba
     best = _best(found, request, lambda circuit: circuit)
     units = next(units for units, candidate in zip(choices, found, strict=True) if candidate is best)
     errors = BankErrors.of(members, lambda k: units[sections[k]].errors)
-    return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
+    return _bank_of(best, sections, errors, request)
 
 
 def _best(found: list[Candidate], request: Request, finished: Callable[[Circuit], Circuit]) -> Candidate:
@@ -148,9 +150,12 @@ def _best(found: list[Candidate], request: Request, finished: Callable[[Circuit]
     return min(found, key=lambda candidate: merit(candidate, request.priced))
 
 
-def _summary(found: Candidate) -> CandidateSummary:
+def _bank_of(found: Candidate, sections: Ints, errors: BankErrors, request: Request) -> Bank:
+    """A bank that has no RAM."""
     cost, time = round(found.cost, 1), round(found.delay, 1)
-    return CandidateSummary(found.architecture, found.reductions, found.summary, cost, time, None)
+    winner = CandidateSummary(found.architecture, found.reductions, found.summary, cost, time, measured=None)
+    rows = tuple(sections.tolist())
+    return Bank(request, errors, winner, layout=None, rows=rows, write_port=False, command="", circuit=found.circuit)
 
 
 def _in_logic(members: Members, corridors: Corridors, request: Request, advance: Callable[[], None]) -> Bank:
@@ -176,7 +181,7 @@ def _in_logic(members: Members, corridors: Corridors, request: Request, advance:
     best = _best(found, request, finished)
     best = replace(best, circuit=finished(best.circuit))
     errors = check(best.circuit, members, corridors, request, advance)
-    return Bank(request, errors, _summary(best), None, tuple(sections.tolist()), False, "", best.circuit)
+    return _bank_of(best, sections, errors, request)
 
 
 def _in_ram(
@@ -188,22 +193,21 @@ def _in_ram(
     layout, words = plan(corridors, without_clock(request)[0].job, headroom, advance)
     rows = np.searchsorted(corridors.distinct, corridors.first_equal[members.owners])
     words = words[: rows.max() + 1]  # Any others are for stand-ins.
-    table_bits = (len(words) - 1).bit_length() << (members.channels - 1).bit_length()
     saved_bits = (members.channels - len(words)) * len(layout.starts) * layout.word_bits
-    if headroom is None and row_shift(rows) is None and saved_bits < table_bits:
+    if headroom is None and saved_bits < row_table_bits(rows):
         # So few curves are equal that a table from channels to rows would take more bits than it saves.
         words, rows = words[rows], np.arange(members.channels)
-    circuit = layout.circuit(words, rows, request.input, request.output, writable=headroom is not None)
-    lengths = " to ".join(
-        f"{1 << size:,}" for size in sorted({*np.sort(layout.sizes(request.input))[[0, -1]].tolist()})
-    )
+    writable = headroom is not None
+    circuit = layout.circuit(words, rows, request.input, request.output, writable=writable)
+    sizes = layout.sizes(request.input).tolist()
+    lengths = " to ".join(f"{1 << size:,}" for size in sorted({min(sizes), max(sizes)}))
     winner = CandidateSummary(
         polynomial.NAMES[len(layout.widths) - 1],
         ("saturation",) * layout.clips,
         f"{len(layout.starts):,} segment{'s' * (len(layout.starts) > 1)} of {lengths} codes for each curve",
         round(logic_cost(circuit, request), 1),
         round(delay(circuit), 1),
-        None,
+        measured=None,
     )
     errors = check(circuit, members, corridors, request, advance)
-    return Bank(request, errors, winner, layout, tuple(rows.tolist()), headroom is not None, "", circuit)
+    return Bank(request, errors, winner, layout, tuple(rows.tolist()), write_port=writable, command="", circuit=circuit)

@@ -6,6 +6,7 @@ segment's coefficients, c0 in the low bits. With `rows` curves, segment j of row
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.banks.choosing import bank_circuit, select_format
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.graph import Node
+from knotsmith.circuit.graph import Node, trailing_zeros
 from knotsmith.compiler.operand import Operand
 from knotsmith.compiler.polynomial import selector
 from knotsmith.compiler.polynomial.build import build_along, build_datapath
@@ -27,6 +28,12 @@ from knotsmith.core.format import MAX_BITS, Format
 COEFFICIENTS = "coefficients"  # the name of the memory's node
 
 _STRIDE = 8  # codes over which a slope is measured, since rounding hides it over fewer
+
+
+class Misfit(NamedTuple):
+    """Why a curve has no words."""
+
+    position: int  # at which the first segment that it does not fit starts
 
 
 @dataclass(frozen=True)
@@ -61,21 +68,20 @@ class RamLayout:
         return sum(self.widths)
 
     def sizes(self, input: Format) -> Ints:
-        """Each segment has 2**size codes."""
-        return np.log2(np.diff(self.starts, append=1 << input.bits)).astype(np.int64)
+        return segment_sizes(np.array(self.starts), input.bits)
 
-    def words(self, corridor: Corridor, output: Format) -> Ints | int:
-        """One curve's word for each segment, or the position of the first segment that it does not fit."""
+    def words(self, corridor: Corridor, output: Format) -> Ints | Misfit:
+        """One curve's word for each segment."""
         corridor, starts = unclipped(corridor, output) if self.clips else corridor, np.array(self.starts)
         scope = Scope(self.least, self.greatest, 4 * TRIES, 1, EVERY_OFFSET, frugal=True)
         found = find_sets(corridor, self._model, scope, Memory.empty(), len(corridor.low), starts)
         if found is None:
-            return 0
+            return Misfit(0)
         if len(found.start) > len(starts):
-            return int(found.start[np.argmax(found.start[1 : len(starts) + 1] != np.r_[starts[1:], -1])])
+            return Misfit(int(found.start[np.argmax(found.start[1 : len(starts) + 1] != np.r_[starts[1:], -1])]))
         found.coefficients[:, 0] = np.clip(0, found.coefficients[:, 0], found.most)
         too_large = (found.coefficients[:, 0] + (1 << (self.widths[0] - 1))) >> self.widths[0] != 0
-        return int(starts[too_large.argmax()]) if too_large.any() else self.packed(found.coefficients)
+        return Misfit(int(starts[too_large.argmax()])) if too_large.any() else self.packed(found.coefficients)
 
     def packed(self, coefficients: Ints) -> Ints:
         """Words from coefficients, whose last axis is c0, c1, ..."""
@@ -105,6 +111,11 @@ class RamLayout:
     @cached_property
     def _model(self) -> Model:
         return model_of(self.datapath, [1 << (width - 1) for width in self.widths[1:]])
+
+
+def segment_sizes(starts: Ints, input_bits: int) -> Ints:
+    """Each segment has 2**size codes."""
+    return np.log2(np.diff(starts, append=1 << input_bits)).astype(np.int64)
 
 
 def by_address(words: Ints) -> Ints:
@@ -148,6 +159,11 @@ def row_shift(rows: Ints) -> int | None:
     return shift if np.array_equal(rows, np.arange(len(rows)) >> shift) else None
 
 
+def row_table_bits(rows: Ints) -> int:
+    """Of the table from channels to rows, which is 0 if wires will do."""
+    return 0 if row_shift(rows) is not None else int(rows.max()).bit_length() << (len(rows) - 1).bit_length()
+
+
 def _row(select: Node, rows: Ints) -> Node:
     """A select past the last channel gives some other channel's row, so that no address is past the memory's end."""
     count, shift = int(rows.max()) + 1, row_shift(rows)
@@ -159,18 +175,14 @@ def _row(select: Node, rows: Ints) -> Node:
 
 def _below(value: Node, count: int) -> Node:
     """The value where it is below the count, and some other that is elsewhere. The count's low zeros cost no logic."""
-    zeros = _trailing_zeros(count)
+    zeros = trailing_zeros(count)
     top = graph.clamp(graph.shift(value, -zeros), 0, (count >> zeros) - 1)
     return graph.concatenate(top, graph.bits(value, 0, zeros), zeros)
 
 
 def _address(selection: selector.Selection, segments: int, row: Node, count: int) -> Node:
     """The table gives `j * rows` ready made, and its low zeros need no adder."""
-    zeros = _trailing_zeros(count)
+    zeros = trailing_zeros(count)
     base = selection.table(np.arange(segments) * (count >> zeros)).named("first_word", "of this segment")
     top = graph.add(base, graph.shift(row, -zeros))
     return graph.concatenate(top, graph.bits(row, 0, zeros), zeros).named("word_address")
-
-
-def _trailing_zeros(count: int) -> int:
-    return (count & -count).bit_length() - 1

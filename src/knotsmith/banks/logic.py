@@ -20,7 +20,7 @@ from knotsmith.compiler.cost import Parts, parts_of
 from knotsmith.compiler.operand import Build, Core, Operand
 from knotsmith.compiler.polynomial.segmenter import Memory, Scope, Sets, find_sets
 from knotsmith.compiler.polynomial.space import Sizing, Space
-from knotsmith.compiler.reductions import MAGNITUDE, SHIFT, Reduction, reductions_of
+from knotsmith.compiler.reductions import MAGNITUDE, RAMPS, SHIFT, TAILS, Reduction, reductions_of
 from knotsmith.compiler.search import Candidate, Job
 from knotsmith.compiler.walk import Walk
 from knotsmith.core.arrays import Ints
@@ -33,14 +33,14 @@ _RANKING_TRIALS = 24  # to tell which of a function's reductions leaves the chea
 # makes them pay for a multiplexer on the offset.
 _POLICIES: tuple[Callable[[Reduction], bool], ...] = (
     lambda reduction: True,
-    lambda reduction: "flat tails" not in reduction.steps,
-    lambda reduction: "flat tails" not in reduction.steps and not reduction.corridor.folded,
+    lambda reduction: TAILS not in reduction.steps,
+    lambda reduction: TAILS not in reduction.steps and not reduction.corridor.folded,
     lambda reduction: SHIFT not in reduction.steps,
 )
 
 
 @dataclass(frozen=True, eq=False)
-class _Contender:
+class _SharedCore:
     reductions: Sequence[Reduction]  # one for each section
     walk: Walk[Sizing]
     overhead: float
@@ -61,7 +61,7 @@ def shared_cores(
         overhead = sum({reduction.steps: _overhead(reduction, job) for reduction in reductions}.values())
         for degree in degrees:
             space = _SectionSpace.of([reduction.corridor for reduction in reductions], job, degree)
-            contenders.append(_Contender(reductions, Walk(space.starts(), space.attempt, space.spent), overhead))
+            contenders.append(_SharedCore(reductions, Walk(space.starts(), space.attempt, space.spent), overhead))
     for survivors, trials in job.effort.rounds:
         contenders = sorted(contenders, key=lambda contender: contender.cost)[:survivors]
         for contender in contenders:
@@ -113,7 +113,7 @@ def _on_one_scale(reductions: Sequence[Reduction]) -> list[Reduction]:
 
 
 def _has_ramp(reduction: Reduction) -> bool:
-    return any(step.endswith(" part") for step in reduction.steps)
+    return any(step in RAMPS for step in reduction.steps)
 
 
 def _finer(outer: Reduction, bits: int) -> Reduction:

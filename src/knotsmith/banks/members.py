@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
-from knotsmith.accuracy.domain import Held, covers_some, finite, read_domain
+from knotsmith.accuracy.domain import Held, finite, held_outside, read_domain
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.accuracy.reference import Reference
 from knotsmith.compiler.fixed import allowed_outputs
@@ -83,9 +83,8 @@ class Members:
         """As for a single unit: without a domain, samples and fits hold their end values."""
         function = self.targets[target]
         if request.domain is None and (own := read_domain(None, function)):
-            if covers_some(own, request.input):
-                return Held(function, own), request
-            return function, replace(request, domain=own)
+            held = held_outside(function, request.input)
+            return (held, request) if held else (function, replace(request, domain=own))
         return function, request
 
     def reference(self, target: int, request: Request) -> Reference:

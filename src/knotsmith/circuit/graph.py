@@ -66,6 +66,11 @@ def words_from_bits(bits: Ints, *, signed: bool) -> Ints:
     return weights @ bits
 
 
+def trailing_zeros(value: int) -> int:
+    """Of a value other than 0."""
+    return (value & -value).bit_length() - 1
+
+
 class Block(NamedTuple):
     """A heading for printers: over a node, and over what it reads that no block with a lower number does."""
 

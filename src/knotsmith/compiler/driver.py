@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from knotsmith.accuracy.domain import Held, covers_some, finite, read_domain
+from knotsmith.accuracy.domain import finite, held_outside, read_domain
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.compiler import fixed, floating, sized_rom, wide
 from knotsmith.compiler.design import Design
@@ -75,8 +75,8 @@ def compile(
     )
     request.require_series(1)
     held = None
-    if brings_its_own and domain and not words and covers_some(domain, request.input):
-        function, held, request = Held(function, domain), finite(domain, request.input), replace(request, domain=None)
+    if brings_its_own and not words and (holding := held_outside(function, request.input)):
+        function, held, request = holding, finite(holding.ends, request.input), replace(request, domain=None)
     with progress(f"Compiling {request.name}") as advance:
         found, errors = _solver(request)(function, request, advance)
     command = request.command(function.name) if isinstance(target, str) else ""

@@ -6,7 +6,7 @@ segments can give that instead: the whole part is the exponent, and one small un
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,14 @@ Underflow = Literal["core", "shifter", "flush"]
 _DEEPEST = 64  # exponents below the subnormals, for a core that runs on past the point of underflow
 
 
-def mantissa_corridor(layout: FloatLayout, guard: int, error: float) -> Corridor:
-    """`2**fraction - 1` within `error` ULP, for a fraction that has `guard` more bits than the mantissa."""
-    size, count = 1 << layout.mantissa_bits, 1 << (layout.mantissa_bits + guard)
+class AntilogAccuracy(NamedTuple):
+    guard: int  # bits that the logarithm's fraction has beyond the mantissa's
+    error: float  # in ULPs of the mantissa
+
+
+def mantissa_corridor(layout: FloatLayout, accuracy: AntilogAccuracy) -> Corridor:
+    """`2**fraction - 1`, as a mantissa."""
+    size, count, error = 1 << layout.mantissa_bits, 1 << (layout.mantissa_bits + accuracy.guard), accuracy.error
     exact = size * (2.0 ** ((np.arange(count) + 0.5) / count) - 1)
     low, high = (np.clip(ends, 0, size - 1).astype(np.int64) for ends in (np.ceil(exact - error), exact + error))
     return Corridor(low, high)

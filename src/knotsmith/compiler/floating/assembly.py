@@ -13,7 +13,7 @@ from knotsmith.compiler.floating.antilog import Antilog
 from knotsmith.compiler.floating.binades import FREE
 from knotsmith.compiler.floating.plans import Plan, Sizes
 from knotsmith.compiler.floating.rows import Packed, pack
-from knotsmith.core.arrays import Bools
+from knotsmith.core.arrays import Bools, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +52,27 @@ class Assembly:
         for name, members in groups.items():
             if not members.any():
                 continue
+            # With steering, the constant binades are guests in the first core.
             guests = constants.found & (self.plan.steered and not regions)
-            logarithmic, ends = steep & members, (low.copy(), high.copy())
-            ends[0][guests] = ends[1][guests] = constants.values[guests, None]
+            logarithmic, least, most = steep & members, low.copy(), high.copy()
+            least[guests] = most[guests] = constants.values[guests, None]
             if logarithmic.any():
-                assert self.antilog
                 logarithmic |= guests & ~self.adds_input & (logarithmic == members).all()
-                guard = self.antilog.fraction_bits - sizes.output.layout.mantissa_bits
-                scaled = ends[0] << guard, ((ends[1] + 1) << guard) - 1
-                logarithms = self.antilog.logarithms(*ends)
-                least, most = (np.where(logarithmic[:, None], a, b) for a, b in zip(logarithms, scaled, strict=True))
-                ends = np.where(sizes.cared, least, -FREE), np.where(sizes.cared, most, FREE)
-            if (ends[0] > ends[1])[members | guests].any():
+                least, most = self._with_logarithms(least, most, logarithmic)
+            if (least > most)[members | guests].any():
                 return None
-            regions.append(Region(name, members | guests, logarithmic, pack(sizes.binades, *ends, members, guests)))
+            packed = pack(sizes.binades, least, most, members, guests)
+            regions.append(Region(name, members | guests, logarithmic, packed))
         return regions
+
+    def _with_logarithms(self, low: Ints, high: Ints, logarithmic: Bools) -> tuple[Ints, Ints]:
+        """Logarithms in those binades. The others share their core, so they get as many guard bits."""
+        assert self.antilog
+        guard = self.antilog.fraction_bits - self.sizes.output.layout.mantissa_bits
+        least, most = self.antilog.logarithms(low, high)
+        least = np.where(logarithmic[:, None], least, low << guard)
+        most = np.where(logarithmic[:, None], most, ((high + 1) << guard) - 1)
+        return np.where(self.sizes.cared, least, -FREE), np.where(self.sizes.cared, most, FREE)
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -86,6 +92,7 @@ class Assembly:
         assert self.regions is not None
         # `served` is the binades for which `value` is right so far. Each choice may be anything in the others.
         served = constants.found & (not (self.plan.steered and self.regions))
+        # Where the output is only ever x itself, and never x plus something, a choice does in place of an adder.
         only_copies = not (self.adds_input & (~served | (constants.values != 0))).any()
         served = served & ~(self.adds_input & only_copies)
         value = binades.choice(constants.values, served).named("constant", "for the binades that need no core")

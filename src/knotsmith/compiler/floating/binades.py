@@ -16,7 +16,7 @@ from knotsmith.core.format import Format
 FREE = 1 << 40  # from -FREE to FREE means that any output will do
 
 _FIXED_ROW_BITS = 6  # A fixed-point input has no exponent, so its top bits stand in.
-_MAX_PATTERNS = 8
+_MAX_PATTERNS = 8  # ways for a flag to depend on the mantissa; with more, it is one table over the whole input
 
 
 @dataclass(frozen=True, eq=False)

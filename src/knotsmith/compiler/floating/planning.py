@@ -17,7 +17,7 @@ from knotsmith.compiler.floating.surround import Surround
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, Candidate, Effort, Job, candidates, merit
 from knotsmith.core.format import Format
 
-_MAX_WHOLE_BITS = 12  # up to which one core on the whole input is also tried
+_MAX_WHOLE_BITS = 12  # up to which one core on the whole input is also tried, since a table of it may be small
 _CORES_TRIED = 3  # of each region's best, since what surrounds a core can change their order
 
 
@@ -62,7 +62,7 @@ class Planner:
         sizes = self.surround.sizes
         if not sizes.steep(plan).any():
             return None
-        corridor = mantissa_corridor(sizes.output.layout, *plan.antilog)
+        corridor = mantissa_corridor(sizes.output.layout, plan.antilog)
         unit = self._search(corridor, replace(self.job, architectures=list(ARCHITECTURES)))[0].circuit
         return Antilog(sizes.output.layout, tighten(unit), plan.underflow)
 

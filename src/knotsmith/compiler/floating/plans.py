@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from knotsmith.compiler.floating.antilog import Underflow
+from knotsmith.compiler.floating.antilog import AntilogAccuracy, Underflow
 from knotsmith.compiler.floating.binades import FREE, Binades
 from knotsmith.compiler.operand import roundest
 from knotsmith.core.arrays import Bools, Floats, Ints
@@ -18,7 +18,9 @@ from knotsmith.core.format import Format
 # where that leaves less; or an exponent for each binade, so that a function that scales with x repeats its rows.
 Addend = Literal["nothing", "input", "input where it helps", "exponent"]
 
-_STEEPNESSES = (1.5, 3.0)
+_STEEPNESSES = (1.5, 3.0)  # to try as `Plan.steep`. Only a binade as steep as the last suggests an exponential tail.
+_USUAL_ANTILOG = AntilogAccuracy(guard=2, error=0.75)
+_OTHER_ANTILOGS = AntilogAccuracy(1, 0.8), AntilogAccuracy(2, 0.9), AntilogAccuracy(3, 0.6)
 
 
 class Plan(NamedTuple):
@@ -27,7 +29,7 @@ class Plan(NamedTuple):
     split: bool = False  # whether those binades have a core of their own
     steered: bool = False  # whether constant binades are rows of a core, and not a choice after it
     underflow: Underflow = "core"
-    antilog: tuple[int, float] = (2, 0.75)  # the guard bits and the error of `mantissa_corridor`
+    antilog: AntilogAccuracy = _USUAL_ANTILOG
 
 
 class Constants(NamedTuple):
@@ -46,8 +48,8 @@ class Sizes:
     output: Format
     low: Ints
     high: Ints
-    flushes: bool
-    reductions: bool
+    flushes: bool  # whether subnormal outputs become 0
+    reductions: bool  # whether any but the constant binades may be used
 
     @cached_property
     def cared(self) -> Bools:
@@ -65,11 +67,13 @@ class Sizes:
         return ranks << shift if shift > 0 else ranks >> -shift
 
     def less(self, addend: Ints) -> tuple[Ints, Ints]:
+        """The least and the most that may be added to `addend`."""
         return np.where(self.cared, self.low - addend, -FREE), np.where(self.cared, self.high - addend, FREE)
 
     @cached_property
     def constants(self) -> Constants:
         """Greedily, the constant that serves the most binades takes them."""
+        # Kind 0 is the constant alone, and kind 1 is added to the input's rank.
         kinds = [(self.low, self.high)]
         kinds += [] if self.input_shift is None else [self.less(self.input_ranks(self.input_shift))]
         low, high = np.array([ends.max(axis=1) for ends, _ in kinds]), np.array([ends.min(axis=1) for _, ends in kinds])
@@ -102,9 +106,8 @@ class Sizes:
         return self.cared.any(axis=1) & ~self.constants.found & ~self.halved
 
     def _spread(self, values: Floats | Ints) -> Floats:
-        return np.max(values, axis=1, where=self.cared, initial=-FREE) - np.min(
-            values, axis=1, where=self.cared, initial=FREE
-        )
+        most = np.max(values, axis=1, where=self.cared, initial=-FREE)
+        return most - np.min(values, axis=1, where=self.cared, initial=FREE)
 
     @cached_property
     def steepness(self) -> Floats:
@@ -140,8 +143,9 @@ class Sizes:
         if has_tail:
             underflow: Underflow = "flush" if self.flushes else "shifter"
             plan = Plan(addend, _STEEPNESSES[0], underflow=underflow)
+            # Correct rounding, which allows one rank at most inputs, needs an antilog that skips no mantissa.
             if np.mean((self.low == self.high)[self.active]) > 0.8:
-                plan = plan._replace(antilog=(2, 0.5))  # Correct rounding needs an antilog that skips no mantissa.
+                plan = plan._replace(antilog=AntilogAccuracy(guard=2, error=0.5))
             yield plan._replace(split=True)
             yield plan if follows_input else plan._replace(steep=0)
         yield Plan(addend)
@@ -153,5 +157,5 @@ class Sizes:
         if plan.steep < math.inf:
             yield [{"steep": steep} for steep in _STEEPNESSES]
             yield [{"underflow": "core"}]
-            yield [{"antilog": antilog} for antilog in ((1, 0.8), (2, 0.9), (3, 0.6))]
+            yield [{"antilog": antilog} for antilog in _OTHER_ANTILOGS]
         yield [{"steered": True}]

@@ -10,6 +10,8 @@ from knotsmith.circuit.graph import Node
 from knotsmith.compiler.floating.binades import FREE, Binades
 from knotsmith.core.arrays import Bools, Ints
 
+_MOST_NARROWED = 0.25  # of a row's positions, that may lose a choice when one more binade shares it
+
 
 @dataclass(frozen=True, eq=False)
 class Packed:
@@ -25,14 +27,14 @@ def pack(binades: Binades, low: Ints, high: Ints, members: Bools, guests: Bools)
     fewest = max(places).bit_length()
     # One more bit of rows costs less than a table that numbers them, as long as the extra rows are mostly free.
     for bits in range(fewest, min(fewest + 1, binades.bits) + 1):
-        for signed in (False, True):
-            if not 0 <= bits - signed < binades.bits:
+        for with_sign in (False, True):
+            if not 0 <= bits - with_sign < binades.bits:
                 continue
-            exponent_bits, rows = bits - signed, _Rows(1 << bits, low, high)
-            wired = (numbers >> (binades.bits - 1)) * signed << exponent_bits | numbers % (1 << exponent_bits)
+            exponent_bits, rows = bits - with_sign, _Rows(1 << bits, low, high)
+            wired = (numbers >> (binades.bits - 1)) * with_sign << exponent_bits | numbers % (1 << exponent_bits)
             if all(map(rows.add, numbers.tolist(), wired.tolist())) and len(rows.used) <= 1.5 * len(loose.used) + 2:
                 row = graph.bits(binades.exponent, 0, exponent_bits)
-                row = graph.concatenate(binades.sign, row, exponent_bits) if signed else row
+                row = graph.concatenate(binades.sign, row, exponent_bits) if with_sign else row
                 return rows.packed(_with_guests(binades, rows, row, members, guests))
     row = binades.choice(loose.of_binade, members).named("row")
     return loose.packed(_with_guests(binades, loose, row, members, guests))
@@ -48,6 +50,8 @@ def _with_guests(binades: Binades, rows: "_Rows", row: Node, members: Bools, gue
 
 
 class _Rows:
+    """Rows of a corridor, which start free and narrow as binades are added."""
+
     def __init__(self, count: int, low: Ints, high: Ints) -> None:
         self.wanted_low, self.wanted_high = low, high
         self.low, self.high = np.full((count, low.shape[1]), -FREE), np.full((count, low.shape[1]), FREE)
@@ -59,7 +63,7 @@ class _Rows:
         low = np.maximum(self.low[row], self.wanted_low[binade])
         high = np.minimum(self.high[row], self.wanted_high[binade])
         room = np.minimum(self.high[row] - self.low[row], self.wanted_high[binade] - self.wanted_low[binade])
-        if (low > high).any() or np.mean(high - low < room) > 0.25:
+        if (low > high).any() or np.mean(high - low < room) > _MOST_NARROWED:
             return False
         self.low[row], self.high[row], self.of_binade[binade] = low, high, row
         self.used += [row] * (row not in self.used)
@@ -67,10 +71,9 @@ class _Rows:
 
     def place(self, binade: int) -> int:
         """In the first used row that suits, or else in the first unused one."""
-        ends = [0, -1]
-        near = (self.low[:, ends] <= self.wanted_high[binade, ends]) & (
-            self.wanted_low[binade, ends] <= self.high[:, ends]
-        )
+        ends = [0, -1]  # A look at the two ends rules out most rows at once.
+        low, high = self.wanted_low[binade, ends], self.wanted_high[binade, ends]
+        near = (self.low[:, ends] <= high) & (low <= self.high[:, ends])
         row = next((row for row in self.used if near[row].all() and self.add(binade, row)), None)
         if row is None:
             row = min(set(range(len(self.low) + 1)) - set(self.used))

@@ -11,7 +11,7 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.compiler.operand import roundest
 from knotsmith.compiler.reductions.tails import curved_span
-from knotsmith.core.arrays import Bools, Floats
+from knotsmith.core.arrays import Bools, Floats, Ints
 
 _COARSE_SAMPLES, _FINE_SAMPLES = 256, 2048
 _LEAST_MIRRORED = 0.4  # of the curved span; a fold that covers less saves less than it costs
@@ -27,7 +27,7 @@ class Slopes(NamedTuple):
     left: float = 0.0
     right: float = 0.0
 
-    def at(self, distances: Floats) -> Floats:
+    def at(self, distances: Floats | Ints) -> Floats:
         return np.where(distances < 0, self.left, self.right) * distances
 
 
@@ -41,7 +41,7 @@ def centres(corridor: Corridor, slopes: Slopes = LEVEL) -> Iterator[Fraction]:
         return
     head, tail = sorted(curved_span(corridor, *slopes))
     margin = max((tail - head) // 16, 4)
-    span = _Span(corridor, slopes, max(head - margin, 0), min(tail + margin, count) - 1)
+    span = _CurvedPart(corridor, slopes, max(head - margin, 0), min(tail + margin, count) - 1)
     middle = Fraction(count, 2)
     # The middle needs no adder. But where one side is free or flat, it is a centre that spares the core nothing.
     leads = span.mirrored(middle) >= _LEAST_MIRRORED
@@ -78,7 +78,7 @@ def _rounded(corridor: Corridor, estimate: _Estimate) -> list[Fraction]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Span:
+class _CurvedPart:
     """The positions from `first` to `last`, outside which the corridor follows the slopes."""
 
     corridor: Corridor
@@ -98,7 +98,7 @@ class _Span:
         positions = np.clip(positions, 0, len(self.corridor.low) - 1)
         below, above = np.floor(positions).astype(np.int64), np.ceil(positions).astype(np.int64)
         low, high = (
-            ends[below] + (ends[above] - ends[below]) * (positions - below)
+            ends[below].astype(np.float64) + (ends[above] - ends[below]) * (positions - below)
             for ends in (self.corridor.low, self.corridor.high)
         )
         return low, high
@@ -132,7 +132,8 @@ class _Span:
         correlation = (np.convolve(y, y) - squared_mean) / np.maximum(squares - squared_mean, 1e-9 * squares + 1e-9)
         strength = np.abs(correlation)
         is_peak = (strength[1:-1] > 0.9) & (strength[1:-1] >= np.maximum(strength[:-2], strength[2:]))
-        found = [(self.first + k * stride / 2, int(np.sign(correlation[k]))) for k in 1 + np.flatnonzero(is_peak)]
+        terms: list[int] = (1 + np.flatnonzero(is_peak)).tolist()
+        found = [(self.first + k * stride / 2, int(np.sign(correlation[k]))) for k in terms]
         found = [peak for peak in found if self.is_worth_folding(peak[0])]
         return sorted(found, key=lambda peak: -self.mirrored(peak[0]))[:_MOST_PEAKS]
 

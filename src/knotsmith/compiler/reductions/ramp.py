@@ -16,6 +16,8 @@ from knotsmith.compiler.reductions.shift import adder_bits, from_centre
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.format import Format
 
+RAMPS = _LINE, _RELU = "linear part", "ReLU part"
+
 _SAMPLES = 2048
 _KNEE_GRID = 16  # knees to try first, evenly spaced; finer ones are tried around the best
 _BIT_PRICE = 4  # in bits of an adder: what one more bit of remainder adds to a core's tables, rows and sums
@@ -33,7 +35,7 @@ def likely_ramps(corridor: Corridor, output: Format) -> list[Ramp]:
     if corridor.direction:
         return []  # A monotone output does not make the remainder monotone.
     count = len(corridor.low)
-    x = np.arange(0, count, max(count // _SAMPLES, 1))
+    x: Ints = np.arange(0, count, max(count // _SAMPLES, 1))
     x = x[corridor.high[x] - corridor.low[x] < 1 << (output.bits - 1)]
     if len(x) < 4:
         return []
@@ -117,5 +119,5 @@ def subtract_ramp(outer: Reduction, ramp: Ramp) -> Reduction:
                 total = total if slope > 0 else graph.invert(total)
         return graph.shift(total, -fraction)
 
-    step = "linear part" if left == right else "ReLU part"
+    step = _LINE if left == right else _RELU
     return outer.then(step, remainder, wrap, corridor.bits * len({left, right} - {0}))

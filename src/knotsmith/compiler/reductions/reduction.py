@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
-from knotsmith.circuit.graph import Node
+from knotsmith.circuit.graph import Node, trailing_zeros
 from knotsmith.compiler.operand import Build, Operand
 from knotsmith.core.arrays import Ints
 
@@ -35,11 +35,6 @@ class Reduction:
             lambda starts: boundaries(locate(starts)),
             self.overhead + overhead,
         )
-
-
-def trailing_zeros(value: int) -> int:
-    """Of a value other than 0."""
-    return (value & -value).bit_length() - 1
 
 
 def less_than(value: Node, limit: int) -> Node:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from knotsmith.circuit import graph
-from knotsmith.circuit.graph import Node
+from knotsmith.circuit.graph import Node, trailing_zeros
 from knotsmith.compiler.operand import Build, Operand
-from knotsmith.compiler.reductions.reduction import Reduction, trailing_zeros
+from knotsmith.compiler.reductions.reduction import Reduction
 
 SHIFT = "input shift"
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
-from knotsmith.circuit.graph import Node
+from knotsmith.circuit.graph import Node, trailing_zeros
 from knotsmith.compiler.operand import Build, Operand, roundest
-from knotsmith.compiler.reductions.reduction import Reduction, Wrap, less_than, trailing_zeros
+from knotsmith.compiler.reductions.reduction import Reduction, Wrap, less_than
 from knotsmith.compiler.reductions.shift import from_centre
 from knotsmith.core.arrays import Ints
 
 MAGNITUDE = "exact magnitude"
 
 
-class _Side(NamedTuple):
+class _Half(NamedTuple):
     """The corridor on one side of the centre, from the centre outwards."""
 
     low: Ints
@@ -65,13 +65,13 @@ class _Crease:
     def is_on_position(self) -> bool:
         return self.centre == self.split
 
-    def sides(self, corridor: Corridor) -> tuple[_Side, _Side]:
+    def sides(self, corridor: Corridor) -> tuple[_Half, _Half]:
         """The right, then the left."""
         rightwards, leftwards = slice(self.split, None), slice(self.split - 1, None, -1)
-        right, left = (_Side(corridor.low[rows], corridor.high[rows]) for rows in (rightwards, leftwards))
+        right, left = (_Half(corridor.low[rows], corridor.high[rows]) for rows in (rightwards, leftwards))
         return right, left
 
-    def merged(self, right: _Side, left: _Side, direction: int) -> Corridor:
+    def merged(self, right: _Half, left: _Half, direction: int) -> Corridor:
         stride = 1 << self.fraction_bits
         # No input gets past the longer side, so there a polynomial may run on as it likes.
         least, most = int(min(right.low.min(), left.low.min())), int(max(right.high.max(), left.high.max()))
@@ -102,10 +102,10 @@ class _Crease:
         return positions[(positions >= 0) & (positions < self.count)]
 
 
-def _between(side: _Side) -> _Side:
+def _between(side: _Half) -> _Half:
     """For the positions that no input lands on: wide enough for any curve through the inputs around them."""
     low, high = (np.pad(ends, 1, "reflect", reflect_type="odd") for ends in side)
-    return _Side(
+    return _Half(
         np.minimum.reduce([low[:-2], low[1:-1], low[2:]]), np.maximum.reduce([high[:-2], high[1:-1], high[2:]])
     )
 
@@ -126,9 +126,9 @@ class _Pairs(NamedTuple):
     """Each input on the right that has a mirror image, and the inputs on either hand of that image."""
 
     first: int  # the first such input, counted from the centre
-    right: _Side
-    inner: _Side
-    outer: _Side  # the same as `inner` where images are inputs
+    right: _Half
+    inner: _Half
+    outer: _Half  # the same as `inner` where images are inputs
     share: float  # of the way from the inner to the outer
 
     @classmethod
@@ -137,16 +137,16 @@ class _Pairs(NamedTuple):
         lag = 2 * (crease.split - crease.centre) - 1  # input k on the right mirrors k + lag on the left
         first, stop = int(lag < 0), min(len(right.low), len(left.low) - math.ceil(lag))
         right, inner, outer = (
-            _Side(*(ends[first + later : stop + later] for ends in side))
+            _Half(*(ends[first + later : stop + later] for ends in side))
             for side, later in ((right, 0), (left, math.floor(lag)), (left, math.ceil(lag)))
         )
         return cls(first, right, inner, outer, float(lag % 1))
 
     @property
-    def image(self) -> _Side:
+    def image(self) -> _Half:
         if not self.share:
             return self.inner
-        return _Side(np.minimum(self.inner.low, self.outer.low), np.maximum(self.inner.high, self.outer.high))
+        return _Half(np.minimum(self.inner.low, self.outer.low), np.maximum(self.inner.high, self.outer.high))
 
     def misses(self, total: int) -> Ints:
         """The inputs at which the two sides cannot sum to `total`."""
@@ -198,7 +198,7 @@ def _fold_odd(outer: Reduction, crease: _Crease, pairs: _Pairs) -> Reduction | N
             continue
         below = level + (np.arange(len(right.low)) < carried)
         odd = crease.merged(
-            _Side(right.low - below, right.high - below), _Side(~(left.high - level), ~(left.low - level)), direction
+            _Half(right.low - below, right.high - below), _Half(~(left.high - level), ~(left.low - level)), direction
         )
         if direction:
             _keep_monotone(odd, carried, len(right.low))

@@ -14,6 +14,8 @@ from knotsmith.compiler.reductions.reduction import Reduction
 from knotsmith.compiler.reductions.shift import minus
 from knotsmith.core.arrays import Ints
 
+TAILS = "flat tails"
+
 _MAX_MOVED_BITS = 3  # of a window, that may need an adder; with more, a window twice as long costs less
 _BLOCK = 1 << 16
 
@@ -79,7 +81,8 @@ def _cut(outer: Reduction, window: _Window, head: int, tail: int) -> Reduction:
     if corridor.direction:
         # The window's outputs must lie between those of the tails.
         least, most = [first if start else None, last if stop < len(low) else None][:: corridor.direction]
-        inner = replace(inner, low=inner.low.clip(least, None), high=inner.high.clip(None, most))
+        inner = inner if least is None else replace(inner, low=np.maximum(inner.low, least))
+        inner = inner if most is None else replace(inner, high=np.minimum(inner.high, most))
     moving = 2 * (bits - 1 - window.grain)
 
     def locate(starts: Ints) -> Ints:
@@ -96,7 +99,7 @@ def _cut(outer: Reduction, window: _Window, head: int, tail: int) -> Reduction:
     spare = min(head - start if start else count, stop - tail if stop < count else count, 1 << (bits - 1))
     if spare < 1:
         width = graph.width_of(int(inner.low.min()), int(inner.high.max()))
-        return outer.then("flat tails", inner, replace_output, width + 2 + moving, locate)
+        return outer.then(TAILS, inner, replace_output, width + 2 + moving, locate)
     kept = spare.bit_length() - 1
     inner = replace(inner, low=inner.low.copy(), high=inner.high.copy())
     for ends, rows, exists in (
@@ -114,7 +117,7 @@ def _cut(outer: Reduction, window: _Window, head: int, tail: int) -> Reduction:
         top = top.named("steered", "the tails repeat the window's ends")
         return core(replace(inside, code=graph.concatenate(top, graph.bits(inside.code, 0, kept), kept)))
 
-    return outer.then("flat tails", inner, steer_input, bits - kept + 1 + moving, locate)
+    return outer.then(TAILS, inner, steer_input, bits - kept + 1 + moving, locate)
 
 
 def curved_span(corridor: Corridor, left: float = 0, right: float = 0) -> tuple[int, int]:

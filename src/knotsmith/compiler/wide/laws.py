@@ -60,6 +60,7 @@ def _values(line: Polyline, octave: Octave) -> Floats:
 
 def _scaling(line: Polyline, values: dict[Octave, Floats], period: int) -> Law | None:
     """The core holds the `period` octaves over which the function moves most, and the others are shifted from those."""
+    # Rounding to float32 makes equally tall octaves tie, so that the positive side wins.
     tallest = max(values, key=lambda octave: (np.float32(np.ptp(values[octave])), octave.sign))
     is_top = Octave(tallest.sign, tallest.exponent + 1) not in values
     first = tallest.exponent - (period - 1) * is_top
@@ -69,7 +70,7 @@ def _scaling(line: Polyline, values: dict[Octave, Floats], period: int) -> Law |
     for octave, y in values.items():
         part = (octave.exponent - first) % period
         ratio = np.polyfit(parts[part], y, 1)[0] if np.isfinite([parts[part], y]).all() and np.ptp(parts[part]) else 0
-        if not 2.0**-_MOST_SHIFT < abs(ratio) < 1.4:
+        if not 2.0**-_MOST_SHIFT < abs(ratio) < 1.4:  # from the square root of 2 up, the shift would be to the left
             return None
         shift = round(-math.log2(abs(ratio)))
         rest = y - math.copysign(2.0**-shift, ratio) * parts[part]

@@ -17,7 +17,7 @@ _STEEPEST = 2.0**24  # so that a product fits the graph's integers
 _FLOAT_ERROR = 2.0**-16  # of a line's value, in output codes
 
 
-class Digit(NamedTuple):
+class SlopeDigit(NamedTuple):
     """`sign * 2**exponent`: one adder's part of a slope."""
 
     sign: int
@@ -27,7 +27,7 @@ class Digit(NamedTuple):
 class TailLine(NamedTuple):
     """`floor(slope * x + constant)`, held at `limit` from where it gets there on its way out."""
 
-    digits: tuple[Digit, ...] = ()
+    digits: tuple[SlopeDigit, ...] = ()
     limit: int | None = None
     outward: int = 0  # with a limit: 1 if it rises toward it, and -1 if it falls
     constant: int = 0  # with `guard` fraction bits
@@ -95,11 +95,11 @@ def fitted(lines: list[TailLine], inward: Witnesses) -> TailLine | None:
     return None
 
 
-def _ever_closer(slope: float, span: int) -> Iterator[tuple[Digit, ...]]:
+def _ever_closer(slope: float, span: int) -> Iterator[tuple[SlopeDigit, ...]]:
     """Sums of more and more signed powers of two, until the rest of the slope makes no difference over the span."""
-    digits: tuple[Digit, ...] = ()
+    digits: tuple[SlopeDigit, ...] = ()
     while abs(slope) * span > 1 / 64 and abs(slope) < _STEEPEST:
-        digits += (Digit(1 if slope > 0 else -1, math.floor(math.log2(abs(slope) * 4 / 3))),)
+        digits += (SlopeDigit(1 if slope > 0 else -1, math.floor(math.log2(abs(slope) * 4 / 3))),)
         slope -= math.ldexp(*digits[-1])
         yield digits
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from knotsmith.compiler.wide.allowed import Allowance, Witnesses
 from knotsmith.core.arrays import Ints
 from knotsmith.core.format import Format
 
-# Longer cells make a smaller core but a narrower corridor. Each pair is the share of the spare accuracy that the value
-# may move by within a cell, and the most bits of a core for which that share is kept.
-CELL_SHARES = ((1 / 4, 19), (1 / 2, 22), (1, MAX_LISTED_BITS))
+
+class CellBudget(NamedTuple):
+    """Longer cells make a smaller core but a narrower corridor."""
+
+    share: float  # of the spare accuracy, that the value may move by within a cell
+    most_bits: int  # of a core; one that needs more takes the next budget
+
+
+CELL_BUDGETS = (CellBudget(1 / 4, 19), CellBudget(1 / 2, 22), CellBudget(1, MAX_LISTED_BITS))
 
 _CELLS_PER_BLOCK = 1 << 17
-_FREE = 1 << 60
+_FREE = 1 << 60  # a limit this far out is no limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +74,7 @@ class CoreRegion(InputRegion):
         low, high = np.maximum(witnesses.low, self.least), np.minimum(witnesses.high, self.most)
         room = _FREE >> self.shift
         lowest = np.clip((low << self.guard) - self.offset, -room, room) << self.shift
-        highest = (np.clip((high + 1 << self.guard) - self.offset, -room, room) << self.shift) - 1
+        highest = (np.clip(((high + 1) << self.guard) - self.offset, -room, room) << self.shift) - 1
         if self.clamped:
             lowest[low == output.min_code], highest[high == output.max_code] = -_FREE, _FREE
         return (~highest, ~lowest) if self.negated else (lowest, highest)
@@ -97,8 +104,7 @@ class Narrowing:
         bounded = [ends[abs(ends) < _FREE // 2] for ends in (low, high)]
         least, most = int(min(e.min(initial=0) for e in bounded)), int(max(e.max(initial=0) for e in bounded))
         form = Format(width_of(least, most), signed=least < 0)
-        low, high, direction = np.maximum(low, form.min_code), np.minimum(high, form.max_code), self.direction
-        if direction:
-            low = np.maximum.accumulate(low[::direction])[::direction]
-            high = np.minimum.accumulate(high[::-direction])[::-direction]
-        return Corridor(low, high, direction), form
+        corridor = Corridor(np.maximum(low, form.min_code), np.minimum(high, form.max_code), self.direction)
+        if self.direction:
+            corridor.keep_monotone()
+        return corridor, form

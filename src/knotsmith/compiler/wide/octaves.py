@@ -14,14 +14,16 @@ from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MAX_INPUT_BITS, MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
 from knotsmith.compiler.wide.laws import Law, Octave, laws_of
-from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, InputRegion, Narrowing
+from knotsmith.compiler.wide.narrowing import CELL_BUDGETS, CoreRegion, InputRegion, Narrowing
 from knotsmith.core.format import Format
 
 _ZERO = Octave(0, 0)
 _PENALTY = 3  # the two shifters cost about what this many more bits of a core do
 
 
-class _Wiring(NamedTuple):
+class _OctaveLogic(NamedTuple):
+    """All that it takes to build the logic around the core."""
+
     centre: int  # the code of x = 0
     width: int  # of the greatest distance from it
     mantissa_bits: int
@@ -32,6 +34,7 @@ class _Wiring(NamedTuple):
 
 
 def octave_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
+    """One for each law that the octaves follow. Octaves that can be constant stay out of the core."""
     corners, centre = allowance.corners, round(allowance.request.input.zero_point)
     first, last = corners.codes[[0, -1]].tolist()
     width = max(last - centre, centre - first, 1).bit_length()
@@ -63,10 +66,10 @@ def octave_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
         directions = {allowance.direction * core.sign * (-1 if core.negated else 1) for core in cores.values()}
         if len(directions) == 1:
             core_input = Format(part_bits + mantissa_bits, signed=False)
-            wiring = _Wiring(centre, width, mantissa_bits, core_input, allowance.request.output, cores, constants)
+            logic = _OctaveLogic(centre, width, mantissa_bits, core_input, allowance.request.output, cores, constants)
             step = f"normalising by leading zeros, with {law.name}"
             covering = list((regions | cores).values())
-            yield Narrowing(step, covering, core_input, directions.pop(), partial(_build, wiring), _PENALTY)
+            yield Narrowing(step, covering, core_input, directions.pop(), partial(_build, logic), _PENALTY)
 
 
 def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, InputRegion]) -> dict[Octave, tuple[int, int]]:
@@ -81,7 +84,7 @@ def _keep_in_order(allowance: Allowance, regions: Mapping[Octave, InputRegion]) 
 
 
 def _mantissa_bits(allowance: Allowance, regions: Mapping[Octave, InputRegion], part_bits: int) -> int | None:
-    for share, most_bits in CELL_SHARES:
+    for share, most_bits in CELL_BUDGETS:
         needed = MIN_INPUT_BITS
         for octave, region in regions.items():
             longest = longest_cell(allowance.corners.between(region.first, region.last), share)
@@ -115,12 +118,12 @@ def _core_regions(
     }
 
 
-def _build(wiring: _Wiring, x: Node, core: Callable[[Node], Node]) -> Node:
-    width, mantissa_bits, output = wiring.width, wiring.mantissa_bits, wiring.output
-    signs = {octave.sign for octave in (*wiring.cores, *wiring.constants)} - {0}
-    negative = less_than(x, wiring.centre).named("negative") if len(signs) > 1 else graph.constant(-1 in signs)
+def _build(logic: _OctaveLogic, x: Node, core: Callable[[Node], Node]) -> Node:
+    width, mantissa_bits, output = logic.width, logic.mantissa_bits, logic.output
+    signs = {octave.sign for octave in (*logic.cores, *logic.constants)} - {0}
+    negative = less_than(x, logic.centre).named("negative") if len(signs) > 1 else graph.constant(-1 in signs)
     # Negating as ~(x - 1) lets the inversion share the adder's look-up tables.
-    lowered = graph.subtract(graph.subtract(x, graph.constant(wiring.centre)), negative)
+    lowered = graph.subtract(graph.subtract(x, graph.constant(logic.centre)), negative)
     magnitude = graph.bits(graph.select(negative, graph.invert(lowered), lowered), 0, width).named("magnitude")
     normal, zeros = _normalise(magnitude, width)
     zero_bits = (width - 1).bit_length()
@@ -134,23 +137,24 @@ def _build(wiring: _Wiring, x: Node, core: Callable[[Node], Node]) -> Node:
         return graph.table(address, [words[octave] for octave in nearest]).named(name)
 
     def of_cores(field: str) -> dict[Octave, int]:
-        return {octave: int(getattr(region, field)) for octave, region in wiring.cores.items()}
+        return {octave: int(getattr(region, field)) for octave, region in logic.cores.items()}
 
     part = by_octave({octave: base >> mantissa_bits for octave, base in of_cores("base").items()}, "part")
     mantissa = graph.bits(graph.shift(normal, mantissa_bits - (width - 1)), 0, mantissa_bits).named("mantissa")
-    y, some = core(graph.concatenate(part, mantissa, mantissa_bits)), next(iter(wiring.cores.values()))
-    y, amount = graph.select(by_octave(of_cores("negated"), "negated"), graph.invert(y), y), of_cores("shift")
-    amounts = by_octave(amount, "amount")
+    y = core(graph.concatenate(part, mantissa, mantissa_bits))
+    y = graph.select(by_octave(of_cores("negated"), "negated"), graph.invert(y), y)
+    amounts = by_octave(of_cores("shift"), "amount")
     for place in range(amounts.width):
         y = graph.select(graph.bits(amounts, place), graph.shift(y, -(1 << place)), y).named(f"shifted_{1 << place}")
-    y = graph.shift(graph.add(y, by_octave(of_cores("offset"), "offset")).named("unrounded"), -some.guard)
-    y = graph.clamp(y, output.min_code, output.max_code) if some.clamped else y
+    region = next(iter(logic.cores.values()))  # They all have the same guard bits and the same clamp.
+    y = graph.shift(graph.add(y, by_octave(of_cores("offset"), "offset")).named("unrounded"), -region.guard)
+    y = graph.clamp(y, output.min_code, output.max_code) if region.clamped else y
     y = graph.bits(y, 0, output.bits, signed=output.signed)  # which changes no value that is ever chosen
-    if flat := {octave: value for octave, value in wiring.constants.items() if octave != _ZERO}:
-        is_flat = by_octave(dict.fromkeys(flat, 1) | dict.fromkeys(wiring.cores, 0), "is_flat")
+    if flat := {octave: value for octave, value in logic.constants.items() if octave != _ZERO}:
+        is_flat = by_octave(dict.fromkeys(flat, 1) | dict.fromkeys(logic.cores, 0), "is_flat")
         y = graph.select(is_flat, by_octave(flat, "flat_value"), y)
-    if _ZERO in wiring.constants:
-        y = graph.select(graph.bits(normal, width - 1).named("nonzero"), y, graph.constant(wiring.constants[_ZERO]))
+    if _ZERO in logic.constants:
+        y = graph.select(graph.bits(normal, width - 1).named("nonzero"), y, graph.constant(logic.constants[_ZERO]))
     return y.named("whole_range")
 
 
@@ -161,8 +165,6 @@ def _normalise(value: Node, width: int) -> tuple[Node, Node]:
         step = 1 << place
         is_short = graph.equal(graph.shift(value, step - width), graph.constant(0)).named(f"top_{step}_clear")
         moved = graph.shift(graph.bits(value, 0, width - step), step)
-        value, zeros = (
-            graph.select(is_short, moved, value).named(f"normal_{step}"),
-            graph.concatenate(zeros, is_short, 1),
-        )
+        value = graph.select(is_short, moved, value).named(f"normal_{step}")
+        zeros = graph.concatenate(zeros, is_short, 1)
     return value, zeros.named("leading_zeros")

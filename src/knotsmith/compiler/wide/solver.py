@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
-from knotsmith.accuracy.domain import codes_within
+from knotsmith.accuracy.domain import codes_within, empty_domain
 from knotsmith.accuracy.measurement import CodeErrors
 from knotsmith.accuracy.polyline import MAX_CORNERS, trace_polyline
 from knotsmith.circuit import graph
@@ -27,16 +27,13 @@ from knotsmith.compiler.winner import choose
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.target import Target
 
-_COMFORTABLE_BITS = 20
+_COMFORTABLE_BITS = 20  # of a core that a refusal may suggest; a wider one is slow to search
 
 
 def solve(target: Target, request: Request, advance: Callable[[], None]) -> tuple[list[Candidate], CodeErrors]:
     input, codes = request.input, codes_within(request.domain, request.input)
     if not codes:
-        ends = input.decode([input.min_code, input.max_code])
-        raise InfeasibleError(
-            f"No code of {input} lies in the domain {request.domain}; they run from {ends[0]:g} to {ends[1]:g}."
-        )
+        raise empty_domain(request.domain, input)
     line = trace_polyline(target, input, request.output, codes)
     if line is None:
         raise _too_wide(target, request, None)

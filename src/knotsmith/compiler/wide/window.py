@@ -12,7 +12,7 @@ from knotsmith.compiler.reductions.reduction import less_than
 from knotsmith.compiler.request import MIN_INPUT_BITS
 from knotsmith.compiler.wide.allowed import Allowance, longest_cell
 from knotsmith.compiler.wide.lines import TailLine, fitted, possible_lines, served
-from knotsmith.compiler.wide.narrowing import CELL_SHARES, CoreRegion, InputRegion, Narrowing
+from knotsmith.compiler.wide.narrowing import CELL_BUDGETS, CoreRegion, InputRegion, Narrowing
 from knotsmith.core.format import Format
 
 _BACKWARD = slice(None, None, -1)
@@ -22,13 +22,13 @@ def window_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
     """The narrowest window, if its core is narrow enough once the low bits that do not matter are dropped."""
     corners = allowance.corners
     first, last = corners.codes[[0, -1]].tolist()
-    shapes = [possible_lines(side) for side in (corners, corners.part(_BACKWARD))]
-    left, right = (
-        max(served(line, side) for line in lines)
-        for lines, side in zip(shapes, (corners, corners.part(_BACKWARD)), strict=True)
-    )
+    sides = corners, corners.part(_BACKWARD)
+    shapes = [possible_lines(side) for side in sides]
+    # How many corners the best line serves, from each end.
+    left, right = (max(served(line, side) for line in lines) for lines, side in zip(shapes, sides, strict=True))
     # The window must cover the codes from `head` to `tail`. If the lines overlap, any place in the overlap will do.
-    head, tail = int(corners.codes[left - 1]) + 1 if left else first, int(corners.codes[-right]) - 1 if right else last
+    head = int(corners.codes[left - 1]) + 1 if left else first
+    tail = int(corners.codes[-right]) - 1 if right else last
     if head > tail:
         head = tail = roundest(max(tail, first), min(head, last))
     for bits in range(max((tail - head).bit_length(), MIN_INPUT_BITS), allowance.request.input.bits + 2):
@@ -45,8 +45,9 @@ def window_narrowings(allowance: Allowance) -> Iterator[Narrowing]:
 
 
 def _dropped_bits(allowance: Allowance, window: InputRegion, bits: int) -> int | None:
+    """How many low bits of x the core can do without; None if it is too wide even so."""
     inside = next(InputRegion.witnesses(window, allowance))
-    for share, most_bits in CELL_SHARES:
+    for share, most_bits in CELL_BUDGETS:
         dropped = int(np.log2(np.clip(longest_cell(inside, share), 1, 1 << (bits - MIN_INPUT_BITS))))
         if bits - dropped <= most_bits:
             return dropped
@@ -54,6 +55,7 @@ def _dropped_bits(allowance: Allowance, window: InputRegion, bits: int) -> int |
 
 
 def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: list[list[TailLine]]) -> Narrowing | None:
+    """None if no line serves one of the tails. `shapes` has the lines to try on the left, and those on the right."""
     first, last = allowance.corners.codes[[0, -1]].tolist()
     before = after = None
     left, right = InputRegion(first=first, last=window.first - 1), InputRegion(first=window.last + 1, last=last)
@@ -62,10 +64,11 @@ def _with_tails(allowance: Allowance, window: CoreRegion, bits: int, shapes: lis
     if window.last < last and not (after := fitted(shapes[1], next(right.witnesses(allowance)).part(_BACKWARD))):
         return None
     if direction := allowance.direction:
-        edges = [line and line.at(code) for line, code in ((before, left.last), (after, right.first))]
+        # The core's outputs must lie between those of the tails next to it.
+        unlimited = [window.least, window.most][::direction]
+        edges = before.at(left.last) if before else unlimited[0], after.at(right.first) if after else unlimited[1]
         least, most = edges[::direction]
-        window = replace(window, least=window.least if least is None else least)
-        window = replace(window, most=window.most if most is None else most)
+        window = replace(window, least=least, most=most)
     output = allowance.request.output
     core_input = Format(bits - window.dropped, signed=bool(window.origin >> (bits - 1) & 1))
 
