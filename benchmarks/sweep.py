@@ -10,6 +10,7 @@ python benchmarks/sweep.py --update docs/benchmarks.md  # also rewrite these cas
 
 import argparse
 import ctypes
+import functools
 import json
 import os
 import random
@@ -115,11 +116,20 @@ def code(word, element):
     return value - 2**bits if element["signed"] and value >= 2 ** (bits - 1) else value
 
 
+@functools.cache
+def files_from(program, scratch, cache):
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    if program:
+        words = [sys.executable, "-c", f"import knotsmith as ks\n{program}"]
+        subprocess.run(words, cwd=folder, env=environment(cache), check=True)
+    return list(folder.iterdir())
+
+
 def row(case, size, scratch, cache):
     data = Path(tempfile.mkdtemp(dir=scratch))
-    if case.data:
-        program = "import knotsmith as ks\n" + case.data.format(n=size)
-        subprocess.run([sys.executable, "-c", program], cwd=data, env=environment(cache), check=True)
+    programs = case.data.format(n=size), case.more_data.format(n=size)
+    for name, path in {path.name: path for each in programs for path in files_from(each, scratch, cache)}.items():
+        (data / name).symlink_to(path)
     timed = f"start = time.perf_counter()\n{case.call}\nprint(time.perf_counter() - start)"
     call = ["-c", f"import time, knotsmith as ks\n{case.setup}\n{timed}".format(n=size)]
     command = ["-m", "knotsmith", *shlex.split(case.command.format(n=size))]
@@ -134,7 +144,7 @@ def row(case, size, scratch, cache):
     if case.command:
         cost = measure_warm(command, data, cache)
         by_command = [cost, f"{cost.megabytes:.0f}"]
-    if (cost.folder / "out/design.json").is_file() and case.name.startswith(("unit", "bank", "network", "area")):
+    if (cost.folder / "out/design.json").is_file():
         in_c = f"{c_nanoseconds(cost.folder / 'out'):,.1f}"
     cells = [case.name, case.label.format(n=size), cold, *in_python, *by_command, in_c]
     return "| " + " | ".join(map(str, cells)) + " |"

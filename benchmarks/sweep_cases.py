@@ -88,8 +88,8 @@ def table(rows):
 
 
 def trained_for_area(cells):
-    """A short search spends its budget just as a long one does."""
-    return table(1000) + TRAIN.format(options=f"area={cells}, effort=0.02, teacher=False", out="run")
+    """A short search spends most of its budget, given enough rows."""
+    return table(20_000) + TRAIN.format(options=f"area={cells}, effort=0.05, teacher=False", out="run")
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,8 @@ class Case:
     call: str = ""
     command: str = ""
     setup: str = ""
-    data: str = ""
+    data: str = ""  # Cases whose `data` is the same share its files.
+    more_data: str = ""  # for files that replace some of those
     cold: bool = False  # also time a first use; for one case of each set of kernels
     is_long: bool = False  # the large input goes through the command alone, since the call would repeat its search
 
@@ -166,12 +167,13 @@ CASES = [
         (4, 40),
         "ks.compile('softsign', 's9.5', 's9.5', effort='quick', stages=3, lanes={n}, interface='axis').write('out')",
         "compile softsign --input s9.5 --output s9.5 --effort quick --stages 3 --lanes {n} --interface axis --out out",
+        is_long=True,
     ),
     unit("bank of functions", ("s7.3", "s11.7"), "softsign", "elu", "mish"),
     Case(
         "bank of a layer",
         "{n:,} curves",
-        (200, 2000),
+        (100, 1000),
         "ks.compile(read_layers('tuned.safetensors')['1'], 's9.5', 's9.5').write('out')",
         "compile tuned.safetensors --activation 1 --input s9.5 --output s9.5 --out out",
         setup="from knotsmith.splines import read_layers",
@@ -239,7 +241,8 @@ CASES = [
         "ks.load_run('run').predict(x)",
         "predict run table.csv --out out",
         setup=READ_TABLE,
-        data=trained_for_area(400) + TABLE,
+        data=trained_for_area(1000),
+        more_data=TABLE,
         is_long=True,
     ),
     Case(
