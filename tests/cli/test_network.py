@@ -57,7 +57,9 @@ def test_the_search_on_a_classifier_with_a_standard_activation(command, frame):
     assert "<svg" in shown
     assert "--goal applies to one function" in command("compile", "run", "--goal", "speed").error
     assert "has its own rows" in command("compile", "run", "--calibration", "homes.csv").error
-    assert "bytes of flash" in command("compile", "run", "--device", "cpu", "--argmax", "--out", "chip").out
+    chip = command("compile", "run", "--device", "cpu", "--argmax", "--out", "chip").out
+    assert "bytes of flash" in chip
+    assert f"{'-'.join(map(str, design.widths))} network with argmax" in chip
     decided = ks.NetworkDesign.load("chip")
     assert decided.output_names == ["class"]
     assert np.mean(np.array(decided.classifier.labels)[decided.classify(frame)] == frame["band"]) > 0.9

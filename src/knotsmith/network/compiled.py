@@ -65,6 +65,9 @@ class CompiledNetwork:
 
     @cached_property
     def widths(self) -> list[int]:
+        """A classifier's end at its scores: choosing among those is no layer."""
+        if self.classifier and self.classifier.is_decided:
+            return self.network.widths_ending_in(self.network.neurons[-1].sources)
         return self.network.widths
 
     @property

@@ -168,6 +168,8 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
         shape = f"{'-'.join(map(str, self.widths))} network"
         if len(self.widths) > _MAX_LISTED_WIDTHS:
             shape = f"network of {len(self.network.neurons):,} neurons, {len(self.widths) - 1:,} deep"
+        if self.classifier and self.classifier.is_decided:
+            shape += " with argmax"
         parts = [shape, *[f"{self.bits} bit{'s' * (self.bits != 1)}"] * (self.bits is not None)]
         parts += [f"latency {self.stages}" if self.stages else "combinational"] * (self.device != "cpu")
         return f"{self.name}: {', '.join(parts)}, about {self._areas[key]:,} {unit}"
@@ -187,6 +189,7 @@ class NetworkDesign(CompiledNetwork, HardwareDesign):
     def hardware(self) -> Hardware:
         header = [self.summary(), str(self.scores), *self.notes]
         layout = [*header, "A code stands for scale * (code - zero point)."]
+        layout.append("So feed floor(value / scale + zero point + 0.5), held to its format's range: it must not wrap.")
         layout += [f"{element.place} {element.form}: {element.name}" for element in self.port_elements]
         if self.classifier and self.classifier.is_decided:
             layout += [f"Class {number}: {label}" for number, label in enumerate(self.classifier.labels)]

@@ -105,8 +105,12 @@ class IntegerNetwork:
     @property
     def widths(self) -> list[int]:
         """The number of inputs, of hidden neurons at each depth, and of outputs."""
-        hidden = np.bincount(np.delete(self.depths, self.outputs), minlength=1)[1:]
-        return [len(self.input_formats), *hidden[hidden > 0].tolist(), len(self.outputs)]
+        return self.widths_ending_in(self.outputs)
+
+    def widths_ending_in(self, last: Sequence[int]) -> list[int]:
+        """The same, with these values in place of the outputs."""
+        hidden = np.bincount(np.delete(self.depths, [*last, *self.outputs]), minlength=1)[1:]
+        return [len(self.input_formats), *hidden[hidden > 0].tolist(), len(last)]
 
     @property
     def read_inputs(self) -> list[int]:
