@@ -59,7 +59,7 @@ def test_the_search_on_a_classifier_with_a_standard_activation(command, frame):
     assert "has its own rows" in command("compile", "run", "--calibration", "homes.csv").error
     chip = command("compile", "run", "--device", "cpu", "--argmax", "--out", "chip").out
     assert "bytes of flash" in chip
-    assert f"{'-'.join(map(str, design.widths))} network with argmax" in chip
+    assert "3-3-2 network with argmax" in chip
     decided = ks.NetworkDesign.load("chip")
     assert decided.output_names == ["class"]
     assert np.mean(np.array(decided.classifier.labels)[decided.classify(frame)] == frame["band"]) > 0.9
