@@ -17,7 +17,7 @@ from knotsmith.circuit.timing import Chip, Timing
 from knotsmith.circuit.wiring import WIRING
 from knotsmith.core.clock import MAX_STAGES
 
-_MAX_SOLVED = 8000  # pieces of logic; past this the pairs that need a register between them are too many to list
+_MAX_SOLVED = 16_000  # pieces of logic; past this the pairs that need a register between them are too many to list
 _RUNG = 1.06  # between the periods that are tried for such a circuit
 _ROUNDING = 1e-6  # nanoseconds
 
@@ -135,10 +135,12 @@ class Stager:
     def _too_far(self, period: float) -> Iterator[tuple[Node, Node]]:
         """Pairs with more than a period between them, less those that a nearer pair implies."""
         reach: dict[Node, dict[Node, float]] = {}  # when a node settles, for each node that may open its stage
-        for node, step in self.timing.steps.items():
+        steps = self.timing.steps
+        last_reader = {source: node for node, step in steps.items() for source in step.after}
+        for node, step in steps.items():
             times = {node: step.alone}
             for source, lag in step.after.items():
-                for first, time in reach[source].items():
+                for first, time in (reach.pop(source) if last_reader[source] is node else reach[source]).items():
                     if time + lag > times.get(first, -math.inf):
                         times[first] = time + lag
             far = [first for first, time in times.items() if time + step.ripple > period]
