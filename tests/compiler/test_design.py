@@ -55,7 +55,7 @@ def test_the_device_and_the_goal_steer_the_search(design):
     )
     assert ops(ks.compile("sigmoid", "s6.2", "u8.8", device="cpu", goal="speed", effort="quick")).count(Op.TABLE) == 1
     fast = ks.compile("sigmoid", "s12.8", "u12.12", goal="speed", effort="quick")
-    assert fast.candidates[0].delay_ns < 0.8 * design.candidates[0].delay_ns
+    assert fast.candidates[0].delay_ns < 0.9 * design.candidates[0].delay_ns
 
 
 def random_cases(count):

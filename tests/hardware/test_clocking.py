@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import knotsmith as ks
-from knotsmith.circuit.graph import Op
-from knotsmith.circuit.timing import delay
-from knotsmith.hardware.clocking import chip_for
+from knotsmith.circuit import graph as g
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.timing import PLAIN_CHIP, delay
+from knotsmith.hardware import Hardware
+from knotsmith.hardware.clocking import Clocker, chip_for
 
 
 def sigmoid(**options):
@@ -82,13 +84,24 @@ def test_a_clock_out_of_reach_is_refused_with_the_fastest_that_is_not(make, opti
         make(clock=fastest + 2, **options)
 
 
-def test_one_large_table_or_multiplier_does_not_cap_the_clock():
-    for kind, op in (("sized rom", Op.TABLE), ("product", Op.MULTIPLY)):
-        design = KINDS[kind](clock=170)
-        assert design.clocking.split > 0
-        assert any(node.op is op for node in design.circuit.nodes)
-        # The memory files are of whole tables.
-        assert len([name for name in design.files() if name.endswith(".hex")]) <= 2
+@pytest.mark.parametrize("slow", ["adder", "table", "multiplier"])
+def test_one_slow_piece_of_logic_does_not_cap_the_clock(slow):
+    form = ks.Format(60, False)
+    x = g.port(form)
+    y = {
+        "adder": g.add(g.shift(x, -20), g.bits(x, 0, 40)),
+        "table": g.table(g.bits(x, 0, 10), np.random.default_rng(0).integers(0, 16, 1024)),
+        "multiplier": g.multiply(g.bits(x, 0, 12), g.bits(x, 12, 12)),
+    }[slow]
+    circuit = Circuit((x,), (y,), (form,), (ks.Format(y.width, False),))
+    clocking = Clocker(circuit, PLAIN_CHIP, None, lambda pieces: len(pieces.nodes)).clocking(160)
+    pipelined = Hardware("unit", circuit, stages=clocking.stages, clocking=clocking).pipelined
+    assert delay(pipelined) <= 1000 / 160 < delay(circuit)
+
+
+def test_memory_files_hold_whole_tables_however_they_are_split():
+    split, plain = (KINDS["sized rom"](**options).files() for options in ({"clock": 180}, {}))
+    assert split.keys() == plain.keys()
 
 
 def test_a_memory_needs_a_stage_under_a_clock():

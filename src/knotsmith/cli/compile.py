@@ -1,7 +1,6 @@
 """`knotsmith compile`: one function, or a whole trained network."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Ports:
+class _Formats:
     input: str | None = None
     """The input format: s or u, total bits, a dot, fraction bits. s12.8 covers [-8, 8). Or bf16, fp16, e4m3, e5m2."""
     output: str | None = None
@@ -48,7 +47,7 @@ class _Ports:
 
 @Parameter(name="*", group="One function")
 @dataclass(frozen=True, kw_only=True)
-class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the help starts with the ports
+class FunctionOptions(CircuitOptions, _Formats):  # in this order, so that the help starts with the formats
     device: str | None = None  # type: ignore[assignment]
     """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C). By default the one that
     a run was trained for, or else lut4."""
@@ -60,7 +59,6 @@ class FunctionOptions(CircuitOptions, _Ports):  # in this order, so that the hel
 Ports = Annotated[PortOptions, Parameter(name="*", group="Ports")]
 _DEFAULTS = FunctionOptions()
 _NETWORK_DEFAULTS = NetworkArguments()
-_SPEED = "About {clock_mhz} MHz on an iCE40 HX, by estimate."
 
 
 def compile(
@@ -109,46 +107,44 @@ def compile(
         Print one JSON object.
     """
     reading: dict[str, Any] = {"activation": activation, "columns": columns, **spelling.given()}
+    common = _given(name=name, clock=clock, stages=stages, device=function.device) | ports.changed()
     design: Design | Bank | NetworkDesign
-    estimate = None
-    common: dict[str, Any] = {"name": name, "clock": clock, "stages": stages, "device": function.device}
-    common = {option: value for option, value in common.items() if value is not None} | ports.changed()
+    command = estimate = ""  # A function and a bank know their own command, and their summary has their estimates.
     if activation is None and not more and (network.calibration or is_network(target)):
-        _refuse_function_options(
-            target, _changed(function) | _changed(bank) | ({"columns": columns} if columns else {})
-        )
+        _refuse_function_options(target, _changed(function) | _changed(bank) | _given(columns=columns))
         design = network_design(Path(target), network, spelling, **common)
-        options = {**network.given(), **spelling.given(), **common, "out": out}
-        options |= {"clock": design.clocking and design.clocking.clock}  # as 100, not 100.0
-        options |= {"verify": verify or None, "synthesize": synthesize or None}
-        write = partial(design.write, command=command_line(["compile", Path(target)], options))
-        with progress("Building the circuit"):
-            estimates = design.estimates
-        estimate = None if design.device == "cpu" or design.clocking else _SPEED.format(**estimates)
-    elif not network.given():
-        if (targets := bank_targets((target, *more), bank, reading)) is None:
-            design = _function(target, function, reading, common)
-        else:
-            options = common | with_formats(_changed(function))
-            design = compile_bank((target, *more), targets, bank, reading, options, out)
-        write = partial(design.write)
-    else:
+        checks = _given(verify=verify or None, synthesize=synthesize or None)
+        command = command_line(["compile", Path(target)], network.given() | reading | common | {"out": out} | checks)
+        estimate = _estimated_rate(design)
+    elif network.given():
         raise InputError(
             f"{flag(next(iter(network.given())))} applies to a whole run or an .onnx file. For one "
             "function give --input and --output."
         )
+    elif (targets := bank_targets((target, *more), bank, reading)) is not None:
+        design = compile_bank((target, *more), targets, bank, reading, common | with_formats(_changed(function)), out)
+    else:
+        design = _function(target, function, reading, common)
     if verify or synthesize:
         design.require_room(out, overwrite=force)
     verification = design.verify() if verify else None
     synthesis = design.synthesize() if synthesize else None
-    write(out, overwrite=force, verification=verification, synthesis=synthesis)
+    design.write(out, overwrite=force, command=command, verification=verification, synthesis=synthesis)
     written = f"Wrote {out / design.name}.v, .vhd, .c and .h, test benches, and {design.report_in(out)}."
-    checks = {
+    lines = [str(line) for line in (design, verification, synthesis or estimate or None, written) if line is not None]
+    results = {
         "verification": None if verification is None else asdict(verification),
         "synthesis": synthesis and synthesis.fields(),
+        "out": str(out),
     }
-    text = "\n".join(str(line) for line in (design, verification, synthesis or estimate, written) if line is not None)
-    show(text, design.fields() | checks | {"out": str(out)}, as_json=json)
+    show("\n".join(lines), design.fields() | results, as_json=json)
+
+
+def _estimated_rate(design: "NetworkDesign") -> str:
+    """Empty where there is no rate to give, or where the summary has it."""
+    with progress("Building the circuit"):
+        rate = design.estimates["clock_mhz"]
+    return "" if design.device == "cpu" or design.clocking else f"About {rate} MHz on an iCE40 HX, by estimate."
 
 
 def _function(target: str, options: FunctionOptions, reading: dict[str, Any], common: dict[str, Any]) -> "Design":
@@ -168,8 +164,13 @@ def _function(target: str, options: FunctionOptions, reading: dict[str, Any], co
     return replace(design, command=design.request.command(target, **reading))
 
 
+def _given(**options: Any) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value is not None}
+
+
 def _changed(options: FunctionOptions | BankRequest) -> dict[str, Any]:
-    return {option: value for option, value in asdict(options).items() if value != getattr(type(options)(), option)}
+    defaults = asdict(type(options)())
+    return {option: value for option, value in asdict(options).items() if value != defaults[option]}
 
 
 def _refuse_function_options(path: str, given: dict[str, Any]) -> None:

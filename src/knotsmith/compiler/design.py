@@ -45,11 +45,11 @@ class Design(description.Description, HardwareDesign):
         cls, target: str, request: Request, found: Sequence[Candidate], errors: CodeErrors, command: str
     ) -> "Design":
         """`found[0]` has been checked."""
-        firsts = {candidate.architecture: candidate for candidate in reversed(found)}
+        best_of = {candidate.architecture: candidate for candidate in reversed(found)}
         entries = [
             CandidateSummary(c.architecture, c.reductions, c.summary, round(c.cost, 1), round(c.delay, 1), c.measured)
             for place, c in enumerate(found)
-            if place < _LISTED or firsts[c.architecture] is c
+            if place < _LISTED or best_of[c.architecture] is c
         ]
         boundaries = tuple(code for code in found[0].boundaries if code <= request.input.max_code)
         summaries, circuit = tuple(dict.fromkeys(entries)), found[0].circuit

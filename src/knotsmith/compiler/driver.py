@@ -55,13 +55,9 @@ def compile(
         stages: clocks from input to output; by default 0, which is combinational, or as many as `clock` needs.
         interface, lanes: "plain" or "axis" (AXI4-Stream) ports, around this many copies.
     """
-    function, brings_its_own, words = (
-        as_target(target, options.get("interpolation")),
-        domain is None,
-        options.get("words"),
-    )
+    function, words = as_target(target, options.get("interpolation")), options.get("words")
     note = function.readings_note() if isinstance(function, Samples) else None
-    domain = read_domain(domain, function)
+    is_targets_domain, domain = domain is None, read_domain(domain, function)
     if output is None or (input is None) == (words is None):
         raise InputError(
             "Give an output format and either an input format or words, as in input='s12.8', output='s12.8'."
@@ -75,7 +71,8 @@ def compile(
     )
     request.require_series(1)
     held = None
-    if brings_its_own and not words and (holding := held_outside(function, request.input)):
+    # Only a domain that the user gives makes don't-cares. Past a table's own rows, the output holds its end values.
+    if is_targets_domain and not words and (holding := held_outside(function, request.input)):
         function, held, request = holding, finite(holding.ends, request.input), replace(request, domain=None)
     with progress(f"Compiling {request.name}") as advance:
         found, errors = _solver(request)(function, request, advance)

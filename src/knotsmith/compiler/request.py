@@ -41,6 +41,23 @@ class Request(PortOptions, CircuitOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_formats()
+        check_identifier(self.name)
+        require_choice("rounding", self.rounding, ROUNDINGS)
+        require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *SEARCHED, *PLAIN])
+        require_device(self.device, DEVICES)
+        require_choice("goal", self.goal, ("area", "speed"))
+        require_choice("effort", self.effort, EFFORTS)
+        for flag in fields(self):
+            if flag.type is bool:
+                object.__setattr__(self, flag.name, bool(getattr(self, flag.name)))
+        object.__setattr__(self, "clock", checked_clock(self.clock, self.device))
+        object.__setattr__(self, "stages", checked_stages(self.stages, self.clock))
+        object.__setattr__(self, "domain", self.domain and finite(self.domain, self.input))
+        object.__setattr__(self, "words", self.words and int(self.words))
+        self._check_accuracy()
+
+    def _check_formats(self) -> None:
         if not MIN_INPUT_BITS <= self.input.bits <= MAX_INPUT_BITS:
             raise InputError(
                 f"The input {self.input} has {self.input.bits} bits, and an input has {MIN_INPUT_BITS} to "
@@ -57,19 +74,8 @@ class Request(PortOptions, CircuitOptions):
             )
         if self.flush_subnormals and not (self.input.floating or self.output.floating):
             raise InputError(f"{self.input} and {self.output} have no subnormals. Leave out flush_subnormals.")
-        check_identifier(self.name)
-        require_choice("rounding", self.rounding, ROUNDINGS)
-        require_choice("architecture", self.architecture, ["auto", *ARCHITECTURES, *SEARCHED, *PLAIN])
-        require_device(self.device, DEVICES)
-        require_choice("goal", self.goal, ("area", "speed"))
-        require_choice("effort", self.effort, EFFORTS)
-        for flag in fields(self):
-            if flag.type is bool:
-                object.__setattr__(self, flag.name, bool(getattr(self, flag.name)))
-        object.__setattr__(self, "clock", checked_clock(self.clock, self.device))
-        object.__setattr__(self, "stages", checked_stages(self.stages, self.clock))
-        object.__setattr__(self, "domain", self.domain and finite(self.domain, self.input))
-        object.__setattr__(self, "words", self.words and int(self.words))
+
+    def _check_accuracy(self) -> None:
         if bound := self.bound:
             if self.rounding != "faithful":
                 raise InputError(f"rounding={self.rounding!r} and {bound} both set the accuracy. Give only one.")
@@ -82,7 +88,7 @@ class Request(PortOptions, CircuitOptions):
 
     @property
     def bound(self) -> ErrorBound | None:
-        return None if self.atol is self.rtol is None else ErrorBound(self.atol or 0, self.rtol or 0)
+        return None if self.atol is None and self.rtol is None else ErrorBound(self.atol or 0, self.rtol or 0)
 
     @property
     def slack(self) -> Slack:
@@ -92,11 +98,9 @@ class Request(PortOptions, CircuitOptions):
     def accuracy(self) -> str:
         if self.words:
             return "nearest the middle of each cell's values"
-        return (
-            f"within {self.bound}"
-            if self.bound
-            else {"faithful": "faithful", "correct": "correctly rounded"}[self.rounding]
-        )
+        if self.bound:
+            return f"within {self.bound}"
+        return "correctly rounded" if self.rounding == "correct" else "faithful"
 
     @property
     def wants_soonest(self) -> bool:
@@ -122,20 +126,27 @@ class Request(PortOptions, CircuitOptions):
 
     def command(self, target: str, **reading: object) -> str:
         """The command that repeats this request, if one can. `reading` is the options that pick out the target."""
-        ports: dict[str, object] = {"input": None}
-        for side, form in {"input": self.input, "output": self.output}.items():
-            if side == "input" and self.words:
-                continue
-            if not isinstance(form.zero_point, int):
-                return ""
-            ports[side] = form
-            if form.fraction_bits is None and not form.floating:
-                ports[side] = f"{'u' * (not form.signed)}int{form.bits}"
-                ports |= {f"{side}_scale": form.scale, f"{side}_zero_point": form.zero_point or None}
-        changed = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-        changed |= {} if self.clock else {"stages": self.stages or None}
-        options = reading | ports | dict.fromkeys(("name", "domain")) | changed | ports
+        formats = {"output": self.output} if self.words else {"input": self.input, "output": self.output}
+        if not all(isinstance(form.zero_point, int) for form in formats.values()):
+            return ""
+        options = dict(reading)
+        for side, form in formats.items():
+            options |= _format_options(side, form)
+        options |= {"name": self.name, "domain": self.domain}
+        for option in fields(self):
+            if option.name not in ("input", "output") and (value := getattr(self, option.name)) != option.default:
+                options[option.name] = value
+        if not (self.clock or self.stages):
+            del options["stages"]  # 0 goes without saying
         return command_line(["compile", target], options)
+
+
+def _format_options(side: str, form: Format) -> dict[str, object]:
+    """A format with a name, such as s12.8, is one option. Any other is a type, a scale and a zero point."""
+    if form.fraction_bits is not None or form.floating:
+        return {side: form}
+    kind = f"{'int' if form.signed else 'uint'}{form.bits}"
+    return {side: kind, f"{side}_scale": form.scale, f"{side}_zero_point": form.zero_point or None}
 
 
 class Requested:

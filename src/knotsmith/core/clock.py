@@ -9,7 +9,7 @@ MAX_CLOCK = 10_000  # MHz
 
 
 def checked_clock(clock: object, device: str | None) -> float | None:
-    """In MHz. A whole number stays an int, so that commands and files show 100 and not 100.0."""
+    """In MHz. A whole number stays an int, so that files show 100 and not 100.0."""
     if clock is None:
         return None
     if isinstance(clock, bool) or not isinstance(clock, Real) or not 0 < float(clock) <= MAX_CLOCK:

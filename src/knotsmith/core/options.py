@@ -28,7 +28,7 @@ class CircuitOptions:
     device: str = "lut4"
     """lut4 (iCE40, ECP5), lut6 (Xilinx), asic, blocks (block RAM and DSPs) or cpu (for the C)."""
     goal: str = "area"
-    """area, which for cpu is bytes of flash, or speed."""
+    """area, which for cpu is bytes of flash, or speed, which under --clock is the least latency."""
     effort: str = "normal"
     """quick, normal, or high, which synthesises the best candidates with Yosys."""
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from numpy.typing import ArrayLike
@@ -47,9 +46,17 @@ class HardwareDesign(ABC):
         """
         return self.hardware.verify(codes, simulators=simulators)
 
-    def synthesize(self, **options: Any) -> Synthesis:
-        """Cell counts from Yosys and the clock rate from nextpnr. Takes `families`, `hard_blocks` and `timing`."""
-        return self.hardware.synthesize(**options)
+    def synthesize(
+        self, *, families: str | Sequence[str] | None = None, hard_blocks: bool | None = None, timing: bool = True
+    ) -> Synthesis:
+        """Cell counts from Yosys, and the clock rate from nextpnr.
+
+        Args:
+            families: any of "ice40", "xilinx" and "gates". By default all, or for a network its own device's.
+            hard_blocks: whether to use block RAM and DSPs; by default only for the device "blocks".
+            timing: False skips nextpnr.
+        """
+        return self.hardware.synthesize(families=families, hard_blocks=hard_blocks, timing=timing)
 
     def write(
         self,

@@ -1,5 +1,6 @@
 """A named circuit, with its registers and its ports: print it, simulate it and synthesise it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -22,7 +23,8 @@ from knotsmith.emit.vectors import sample_codes, vectors
 from knotsmith.hardware.clocking import Clocking, chip_for, in_pieces
 from knotsmith.tools.synthesis import FAMILIES
 
-_MAX_SERIAL_WORDS, _MIN_SERIAL_ROWS = 8192, 8
+_MAX_SERIAL_WORDS = 8192  # in the test bench of a network that takes its inputs one by one
+_MIN_SERIAL_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Hardware:
 
     @cached_property
     def pipelined(self) -> Circuit:
-        """The graph that is printed: with registers if there are stages."""
+        """The graph that is printed: with each look-up table a node, and with registers if there are stages."""
         level, period = (self.clocking.split, self.clocking.period_ns) if self.clocking else (0, None)
         return pipeline(in_pieces(self.circuit, level, self._chip), self.stages, self._chip, period=period)
 
@@ -66,13 +68,11 @@ class Hardware:
 
     def sources(self) -> dict[str, str]:
         """NAME.v, NAME.vhd, NAME.c and NAME.h, and the .hex file that fills each memory."""
-        name, header = self.name, [*self.header, *filter(None, [self.top.summary()])]
+        clock = self.clocking.sentence(self.device) if self.clocking else ""
+        name, header = self.name, [*self.header, *filter(None, [clock, self.top.summary()])]
         hdl = {f"{name}.v": self.top.verilog(header), f"{name}.vhd": self.top.vhdl(header)}
-        return (
-            hdl
-            | self.top.memory_files()
-            | (self.c_files() if self.c_files else c_files(self.circuit, name, self.header))
-        )
+        c = self.c_files() if self.c_files else c_files(self.circuit, name, self.header)
+        return hdl | self.top.memory_files() | c
 
     def files(self) -> dict[str, str]:
         """The sources, and the test benches with their vectors."""
@@ -106,7 +106,7 @@ class Hardware:
         if codes is None or not (stream and stream.splits_rows):
             return codes
         kept = max(_MAX_SERIAL_WORDS // stream.inputs.words, _MIN_SERIAL_ROWS)
-        return codes[:: -(-len(codes) // kept)]
+        return codes[:: math.ceil(len(codes) / kept)]
 
     def _rows(self, codes: ArrayLike) -> Ints:
         formats = self.circuit.input_formats

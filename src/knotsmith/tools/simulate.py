@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, ToolError, VerificationError, require_choice
@@ -54,12 +55,16 @@ def _c(program: str, name: str, folder: Path) -> list[str]:
     return [str(folder / "c.out")]
 
 
-# For each: the program's possible names, and a step that builds the bench and returns the command that runs it.
-SIMULATORS: dict[str, tuple[tuple[str, ...], Callable[[str, str, Path], list[str]]]] = {
-    "icarus": (("iverilog",), _icarus),
-    "verilator": (("verilator",), _verilator),
-    "ghdl": (("ghdl",), _ghdl),
-    "c": (("cc", "gcc", "clang"), _c),
+class _Simulator(NamedTuple):
+    programs: tuple[str, ...]  # any one of which will do
+    build: Callable[[str, str, Path], list[str]]  # builds the bench, and returns the command that runs it
+
+
+SIMULATORS = {
+    "icarus": _Simulator(("iverilog",), _icarus),
+    "verilator": _Simulator(("verilator",), _verilator),
+    "ghdl": _Simulator(("ghdl",), _ghdl),
+    "c": _Simulator(("cc", "gcc", "clang"), _c),
 }
 
 
@@ -92,24 +97,12 @@ def verify(
 
     A simulator that is asked for by name must be installed.
     """
-    wanted = list(SIMULATORS if simulators is None else [simulators] if isinstance(simulators, str) else simulators)
-    for simulator in wanted:
-        require_choice("simulator", simulator, SIMULATORS)
-    programs = {simulator: path for simulator in wanted if (path := find(*SIMULATORS[simulator][0]))}
-    if not (find("make") and find("g++", "clang++")):
-        programs.pop("verilator", None)  # it simulates by building C++
-    missing = tuple(simulator for simulator in wanted if simulator not in programs)
-    if missing and simulators is not None:
-        needed = SIMULATORS[missing[0]][0][0] + ", make or a C++ compiler" * (missing[0] == "verilator")
-        raise ToolError(f"{needed} is not on PATH. Install it, or leave out {missing[0]!r}.")
-    name, circuit = top.name, top.circuit
-    every = (
-        every_code(circuit, _MAX_BANK_CODES if circuit.channels else 1 << MAX_EXHAUSTIVE_BITS)
-        if codes is None
-        else None
-    )
+    programs, missing = _installed(simulators)
+    name, circuit, is_exhaustive = top.name, top.circuit, False
     if codes is None:
+        every = every_code(circuit, _MAX_BANK_CODES if circuit.channels else 1 << MAX_EXHAUSTIVE_BITS)
         codes = sample_codes(circuit, max(_SAMPLED, 16 * circuit.channels)) if every is None else every
+        is_exhaustive = every is not None
     if not len(codes):
         raise InputError("There are no inputs to verify on. Give at least one row of codes.")
     starts = range(0, len(codes) if programs else 0, _BATCH)
@@ -117,7 +110,7 @@ def verify(
     with scratch(texts) as folder, deep_stacks(), progress("Simulating", len(programs) * (1 + len(starts))) as advance:
         commands = {}
         for simulator, path in programs.items():
-            commands[simulator] = SIMULATORS[simulator][1](path, name, folder)
+            commands[simulator] = SIMULATORS[simulator].build(path, name, folder)
             advance()
         for start in starts:
             batch = codes[start : start + _BATCH]
@@ -127,7 +120,22 @@ def verify(
             for simulator, command in commands.items():
                 _check(simulator, name, command, folder, len(batch) if simulator == "c" else made.hdl_checks)
                 advance()
-    return Verification(tuple(programs), missing, len(codes), every is not None)
+    return Verification(tuple(programs), missing, len(codes), is_exhaustive)
+
+
+def _installed(simulators: str | Sequence[str] | None) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The program of each simulator that is there, and the names of the others."""
+    wanted = [simulators] if isinstance(simulators, str) else list(SIMULATORS if simulators is None else simulators)
+    for simulator in wanted:
+        require_choice("simulator", simulator, SIMULATORS)
+    programs = {simulator: path for simulator in wanted if (path := find(*SIMULATORS[simulator].programs))}
+    if not (find("make") and find("g++", "clang++")):
+        programs.pop("verilator", None)  # It simulates by building C++.
+    missing = tuple(simulator for simulator in wanted if simulator not in programs)
+    if missing and simulators is not None:
+        needed = SIMULATORS[missing[0]].programs[0] + ", make or a C++ compiler" * (missing[0] == "verilator")
+        raise ToolError(f"{needed} is not on PATH. Install it, or leave out {missing[0]!r}.")
+    return programs, missing
 
 
 def _check(simulator: str, name: str, command: Sequence[str], folder: Path, count: int) -> None:
