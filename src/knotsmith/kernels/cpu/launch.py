@@ -119,9 +119,7 @@ class TableEvaluator(CpuEvaluator):
     @cached_property
     def _to_table(self) -> SparseProduct:
         like_table = TensorLayout.contiguous((self.curves, self.rows, 4), self.real)
-        return SparseProduct(
-            _sparse_matrices(*self.matrix_key)[0], self.values, like_table, self.vectors.bits, self.threads
-        )
+        return _product(_sparse_matrices(*self.matrix_key)[0], self.values, like_table, self.vectors.bits, self.threads)
 
     @cached_property
     def _forward(self) -> TableWalk:
@@ -135,7 +133,7 @@ class TableEvaluator(CpuEvaluator):
     def _to_points(self) -> SparseProduct:
         sums = Values(self._backward.like_sums.dtype)
         like_points = TensorLayout.contiguous((self.curves, self.count), self.values.dtype)
-        return SparseProduct(_sparse_matrices(*self.matrix_key)[1], sums, like_points, self.vectors.bits, self.threads)
+        return _product(_sparse_matrices(*self.matrix_key)[1], sums, like_points, self.vectors.bits, self.threads)
 
     def _plan(self, backward: bool) -> TableWalk:
         variant = Variant(backward, self.dtype, self.vectors.bits, self.vectors.permute)
@@ -172,6 +170,9 @@ class DirectEvaluator(CpuEvaluator):
     def _plan(self, values: Values, backward: bool) -> Task:
         variant, windows = Variant(backward, self.dtype, self.vectors.bits, "direct"), find_windows(*self.matrix_key)
         return plan_direct(variant, values, self.shape, self.count, windows, self.cells, self.threads)
+
+
+_product = lru_cache(maxsize=1024)(SparseProduct)  # the same for every size of batch
 
 
 @lru_cache(maxsize=64)
