@@ -27,6 +27,19 @@ KEYS = ("values", "slopes", "layout")
 _EXACT = (torch.int32, torch.float64)  # of a stored layout
 
 
+class _Coding(NamedTuple):
+    """How an input finds its word in the tables: numbers for one design, or the rows of a unit's `layout`."""
+
+    scale: Any
+    zero_point: Any
+    min_code: Any
+    max_code: Any
+    low: Any  # the ends of the domain: codes, or real values for a floating-point input
+    high: Any
+    rounding: Any  # 0 to nearest, 1 down, or minus the mantissa bits of a floating-point input
+    origin: Any  # the place of code 0 in the tables
+
+
 class Compiled(CurveLayer):
     """Runs compiled designs bit for bit: the result is `design(x)`, in the input's dtype.
 
@@ -42,7 +55,7 @@ class Compiled(CurveLayer):
 
     values: Tensor  # the real output at every code of each distinct design, end to end
     slopes: Tensor  # likewise
-    layout: Tensor  # (8, channels) in float64: see `_layout`
+    layout: Tensor  # float64: a `_Coding` in each channel's column
     counts: Tensor  # the inputs that saturated, and all inputs
     designs: "tuple[Design, ...] | None" = None  # one for each channel; None once a state brings other tables
     counting = True  # turn it off for `torch.func`, whose transforms may change no buffer
@@ -72,7 +85,7 @@ class Compiled(CurveLayer):
         self._hold(
             torch.from_numpy(narrow if np.array_equal(narrow, values, equal_nan=True) else values),
             torch.from_numpy(slopes).float().nan_to_num(),
-            torch.from_numpy(np.column_stack([_layout(design, starts[design]) for design in listed])),
+            torch.from_numpy(np.column_stack([_coding(design, starts[design]) for design in listed])),
         )
 
     @classmethod
@@ -95,12 +108,14 @@ class Compiled(CurveLayer):
         self._read_layout()
 
     def _read_layout(self) -> None:
-        scale, zero_point, *_, floors, _ = self.layout.cpu().numpy()
-        mantissa, exponent = np.frexp(scale)
-        self.channels, self._floors = len(scale), bool(floors.any())
-        self._float_inputs = [layout for layout in LAYOUTS.values() if -layout.mantissa_bits in floors]
+        coding = _Coding(*self.layout.cpu().numpy())
+        mantissa, exponent = np.frexp(coding.scale)
+        self.channels = len(coding.scale)
+        self._float_inputs = [layout for layout in LAYOUTS.values() if -layout.mantissa_bits in coding.rounding]
         # Scaling by a power of two loses nothing, so float32 then finds the very code that float64 would.
-        self._binary = bool(((mantissa == 0.5) & (abs(exponent) < 100) & (zero_point == 0)).all()) and not self._floors
+        self._binary = bool(
+            ((mantissa == 0.5) & (abs(exponent) < 100) & (coding.zero_point == 0) & (coding.rounding == 0)).all()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.is_floating_point():
@@ -111,13 +126,14 @@ class Compiled(CurveLayer):
         if self.values.device != x.device:
             self._move(x.device)
         given = x.to(self.values.device)
-        index, inside = self._locate(given.detach(), shape)
+        layout = self.layout.view(-1, *shape)
+        index, inside = self._locate(given.detach(), layout)
         missing = given.isnan()
         if self.counting:
             self.counts[0] += x.numel() - inside.count_nonzero() - missing.count_nonzero()
             self.counts[1] += x.numel()
         if self._float_inputs:  # Their tables have a word for NaN.
-            missing = missing & (self.layout[6].view(shape) >= 0)
+            missing = missing & (_Coding(*layout).rounding >= 0)
         y = _look_up(self.values, index).to(torch.promote_types(x.dtype, torch.float32)).where(~missing, torch.nan)
         if x.requires_grad:
             kept = given.where(inside, 0)
@@ -137,23 +153,23 @@ class Compiled(CurveLayer):
             shape[self.dim] = self.channels
         return shape
 
-    def _locate(self, x: Tensor, shape: list[int]) -> tuple[Tensor, Tensor]:
+    def _locate(self, x: Tensor, layout: Tensor) -> tuple[Tensor, Tensor]:
         """Each input's place in the tables, and whether it lies in its design's range. This is `Design.__call__`."""
         dtype = torch.promote_types(x.dtype, torch.float32) if self._binary else torch.float64
-        scale, zero_point, least, most, first, last, floors = self.layout[:7].to(dtype).view(7, *shape)
-        origin = self.layout[7].view(shape)
-        steps = x.to(dtype) / scale
+        coding, origin = _Coding(*layout.to(dtype)), _Coding(*layout).origin.int()  # float32 would round the origin
+        steps = x.to(dtype) / coding.scale
         if dtype == torch.float32:
             whole = steps.floor()
             codes = whole + (steps - whole >= 0.5)  # adding the half first would round in float32
         else:
-            codes = (steps + zero_point + torch.where(floors == 0, 0.5, floors * 1e-9)).floor()
-        inside = (codes >= first) & (codes <= last)
+            # Rounding down allows for a quotient that falls just short of a whole number.
+            codes = (steps + coding.zero_point + torch.where(coding.rounding == 0, 0.5, coding.rounding * 1e-9)).floor()
+        inside = (codes >= coding.low) & (codes <= coding.high)
         for layout in self._float_inputs:
-            is_float = floors == -layout.mantissa_bits
+            is_float = coding.rounding == -layout.mantissa_bits
             codes = float_inputs.patterns(x, layout).where(is_float, codes)
-            inside = ((steps >= first) & (steps <= last)).where(is_float, inside)
-        return codes.nan_to_num(0).maximum(least).minimum(most).int() + origin.int(), inside
+            inside = ((steps >= coding.low) & (steps <= coding.high)).where(is_float, inside)
+        return codes.nan_to_num(0).maximum(coding.min_code).minimum(coding.max_code).int() + origin, inside
 
     @property
     def saturated_share(self) -> float:
@@ -255,19 +271,17 @@ def _span(design: "Design") -> tuple[float, float]:
     return design.request.domain or design.errors.held or (-np.inf, np.inf)
 
 
-def _layout(design: "Design", start: int) -> list[float]:
-    """Scale, zero point, the format's two ends, the domain's two ends, whether inputs floor, and where code 0 is.
-
-    A floating-point input has its domain as real values, and minus its mantissa bits in place of whether it floors.
-    """
+def _coding(design: "Design", start: int) -> _Coding:
+    """For a design whose words lie in the tables from `start`."""
     form, (low, high) = design.input, _span(design)
     if form.floating:
-        return [1, 0, form.min_code, form.max_code, *finite((low, high), form), -form.layout.mantissa_bits, start]
+        low, high = finite((low, high), form)
+        return _Coding(1, 0, form.min_code, form.max_code, low, high, -form.layout.mantissa_bits, start)
     codes = form.codes()[: design.request.words]
     if not design.request.words:
         codes = codes[(low <= form.decode(codes)) & (form.decode(codes) <= high)]
-    ends = [form.min_code, form.max_code, codes[0], codes[-1]]
-    return [form.scale, form.zero_point, *ends, float(bool(design.request.words)), start - form.min_code]
+    ends = form.min_code, form.max_code, codes[0], codes[-1]
+    return _Coding(form.scale, form.zero_point, *ends, float(bool(design.request.words)), start - form.min_code)
 
 
 def _slopes(design: "Design", target: Any) -> Floats:
