@@ -38,3 +38,8 @@ def test_a_models_figure_shows_what_each_layer_receives():
     assert [histogram_mean(axes) for axes in figure.axes] == pytest.approx([1, 1, -2, -2], abs=0.03)
     assert model.training
     pyplot.close(figure)
+
+
+def test_a_file_name_in_place_of_the_channels_is_named():
+    with pytest.raises(ks.InputError, match="savefig"):
+        ks.nn.Spline(3).plot("curves.png")

@@ -260,6 +260,7 @@ def test_a_checkpoint_loads_into_a_model_calibrated_on_other_data():
     [
         ({"calibration": []}, "no batches"),
         ({"calibration": np.zeros((2, 6))}, "cannot be a ndarray"),
+        ({"calibration": ["some text"]}, "holds no tensor"),
         ({"basis": "cubic"}, "Unknown basis"),
         ({"knots": 1}, "knots=1"),
         ({"tolerance": 0}, "tolerance=0"),
@@ -272,6 +273,16 @@ def test_a_checkpoint_loads_into_a_model_calibrated_on_other_data():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(ks.InputError, match=message):
         replace_activations(**{"model": mlp(nn.ReLU())} | arguments)
+
+
+def test_training_leaves_a_curve_alone_where_no_input_has_been():
+    model, far = nn.Sequential(nn.GELU()), torch.tensor([-9.0, -3, 3, 9])
+    replace_activations(model)
+    before, optimizer = model(far), torch.optim.Adam(model.parameters(), lr=0.1)
+    model(torch.linspace(-1, 1, 50)).sum().backward()
+    optimizer.step()
+    assert model[0].offset.any()
+    assert torch.equal(model(far), before)
 
 
 def test_a_failed_calibration_leaves_the_model_and_the_random_state_alone():

@@ -1,8 +1,9 @@
 import copy
+import logging
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,6 +120,12 @@ def test_a_file_is_replaced_only_when_asked_and_a_pickle_is_never_opened(tuned, 
         ks.nn.load(original(), path)
 
 
+def test_swapped_arguments_are_named(tuned, path):
+    for call in ks.nn.save, ks.nn.load:
+        with pytest.raises(ks.InputError, match="and then the path"):
+            call(path, tuned)
+
+
 # Without torch
 
 
@@ -200,6 +207,38 @@ def test_a_model_without_curves_is_saved_as_ever(transformers, gpt, tmp_path):
     ks.nn.Spline()
     gpt.save_pretrained(tmp_path)
     assert torch.equal(transformers.AutoModelForCausalLM.from_pretrained(tmp_path)(TOKENS).logits, gpt(TOKENS).logits)
+
+
+def test_the_report_of_unexpected_keys_appears_only_if_there_are_others(
+    transformers, gpt, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    ks.nn.replace_activations(gpt, TOKENS)
+    gpt.save_pretrained(tmp_path)
+    found = ks.nn.from_pretrained(type(gpt), tmp_path, output_loading_info=True)[1]
+    assert not found["unexpected_keys"]
+    assert "UNEXPECTED" not in caplog.text
+    ks.nn.from_pretrained(transformers.AutoModelForTokenClassification, tmp_path)
+    assert "MISSING" in caplog.text
+
+
+def test_a_model_that_saves_only_its_own_adapter_keeps_the_curves(gpt, tmp_path):
+    fresh = copy.deepcopy(gpt)
+    ks.nn.replace_activations(gpt, TOKENS)
+    config = SimpleNamespace(save_pretrained=lambda folder: Path(folder, "adapter_config.json").write_text("{}"))
+    vars(gpt).update(  # as `add_adapter` leaves it
+        _hf_peft_config_loaded=True,
+        peft_config={"default": config},
+        active_adapters=lambda: ["default"],
+        get_adapter_state_dict=lambda state_dict: {"lora_A": torch.ones(2)},
+    )
+    train(gpt).save_pretrained(folder := tmp_path / "adapter")
+    assert "LEARNED ACTIVATIONS" in (folder / "adapter_config.json").read_text()
+    with pytest.raises(ks.InputError, match="holds an adapter"):
+        ks.nn.from_pretrained(type(gpt), folder)
+    wrapped = nn.ModuleDict({"base_model": nn.ModuleDict({"model": fresh})})  # as PEFT opens it
+    ks.nn.load(wrapped, folder / "curves.safetensors")
+    assert torch.equal(fresh(TOKENS).logits, gpt(TOKENS).logits)
 
 
 def test_an_adapters_folder_keeps_the_curves(tuned, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -139,6 +140,8 @@ class Spline(CurveLayer):
         Many curves become bands, with the three that moved most as lines. `inputs`, a tensor or an array of what the
         layer receives, add a histogram. Without `axes`, it draws on a new pyplot figure.
         """
+        if isinstance(channels, str | PathLike):
+            raise InputError(f"channels={channels!r} is not a list of numbers. For a file, use plot().figure.savefig.")
         if axes is None:
             from matplotlib import pyplot
 

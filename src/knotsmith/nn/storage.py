@@ -14,8 +14,7 @@ from knotsmith.nn import compiled, hugging_face
 from knotsmith.nn.compiled import Compiled
 from knotsmith.nn.grid import as_stored
 from knotsmith.nn.layer import CurveLayer
-from knotsmith.nn.replace.sites import put_activation
-from knotsmith.nn.replace.splines import mend_transformers
+from knotsmith.nn.replace.sites import mend_transformers, nearest_parameter, put_activation
 from knotsmith.nn.sharding import is_sharded
 from knotsmith.nn.spline import Spline
 from knotsmith.nn.state_file import CONTENT, write_state
@@ -31,7 +30,7 @@ def save(model: nn.Module, path: StrPath, *, curves_only: bool = False, overwrit
     `curves_only` leaves the other weights out, for a model in which they are frozen. An existing file is replaced
     only with `overwrite`. Every process of a sharded model must call it, and the first writes.
     """
-    path, model = Path(path), _unwrapped(model)
+    model, path = _unwrapped(model), Path(path)
     require_unused(path.parent, [path.name], overwrite=overwrite)  # in every process, before they wait for each other
     return write_state(model, model.state_dict(), path, only=CurveLayer if curves_only else None, overwrite=overwrite)
 
@@ -48,6 +47,8 @@ def load(model: Model, path: StrPath) -> Model:
     if any(tensor.is_meta or is_sharded(tensor) for tensor in root.parameters()):
         raise InputError("The model is sharded or on the meta device. Load first and then shard, or call to_empty.")
     layers = _stored_layers(checkpoint)
+    if checkpoint.metadata.get(CONTENT) == "curves":  # An adapter opens with or without PEFT's wrapper.
+        layers = _rehomed(root, layers, "base_model.model.")
     if "" in layers:  # the model is itself one layer
         root.load_state_dict(layers[""].state_dict())
         return model
@@ -60,25 +61,21 @@ def load(model: Model, path: StrPath) -> Model:
 def from_pretrained(model_class: Any, folder: StrPath, **options: Any) -> Any:
     """Hugging Face's `model_class.from_pretrained(folder, **options)`, with the curves that the folder holds."""
     if not (config_file := Path(folder, "config.json")).is_file():
+        if (curves := Path(folder, hugging_face.CURVES_FILE)).is_file():
+            raise InputError(f"{folder} holds an adapter. Open it as usual, then call load(model, {str(curves)!r}).")
         raise InputError(
             f"{folder} has no config.json. Give a folder from save_pretrained; "
             "huggingface_hub.snapshot_download(name) fetches one from the Hub."
         )
     config, layers = json.loads(config_file.read_bytes()), _stored_layers(Checkpoint(folder, "pt"))
     unmarked = {hugging_face.MARK: None} if hugging_face.MARK in config else {}
-    model = model_class.from_pretrained(folder, **unmarked, **options)
+    model, found = hugging_face.open_original(model_class, folder, layers, unmarked | options)
     if type(model).__name__ not in config.get("architectures", ()):
         # Under another head the body may gain or lose its prefix, and the old head's layers go with that head.
-        prefix = f"{model.base_model_prefix}."
-        layers = {
-            place: layer
-            for name, layer in layers.items()
-            for place in (name, prefix + name, name.removeprefix(prefix))
-            if _is_place(model, place)
-        } or layers
+        layers = _rehomed(model, layers, f"{model.base_model_prefix}.", drop=True)
     _require_places(model, layers, folder)
     _install(model, layers)
-    return model
+    return (model, found) if options.get("output_loading_info") else model
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -122,6 +119,19 @@ def _is_place(model: nn.Module, name: str) -> bool:
         return False
 
 
+def _rehomed(model: nn.Module, layers: dict[str, CurveLayer], prefix: str, drop: bool = False) -> dict[str, CurveLayer]:
+    """Each layer under the name that the model has for it, with or without the prefix.
+
+    Those without a place keep their names, for the error. `drop` leaves them out, unless that leaves none.
+    """
+    homes = {
+        name: next((home for home in (name, prefix + name, name.removeprefix(prefix)) if _is_place(model, home)), None)
+        for name in layers
+    }
+    kept = [name for name in layers if homes[name] or not drop] or layers
+    return {homes[name] or name: layers[name] for name in kept}
+
+
 def _require_places(model: nn.Module, layers: Mapping[str, CurveLayer], path: StrPath) -> None:
     if missing := [name for name in layers if not _is_place(model, name)]:
         raise InputError(
@@ -157,7 +167,7 @@ def _install(model: nn.Module, layers: Mapping[str, CurveLayer]) -> None:
         path, _, attribute = name.rpartition(".")
         parent = model.get_submodule(path)
         held = getattr(parent, attribute)
-        like = next((p for p in chain(parent.parameters(), model.parameters()) if p.is_floating_point()), None)
+        like = nearest_parameter(parent, model)
         if like is not None:
             layer.to(like.device)
             if isinstance(layer, Spline) and like.dtype.itemsize > layer.offset.dtype.itemsize:

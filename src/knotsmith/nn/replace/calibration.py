@@ -120,12 +120,23 @@ def run_batch(model: nn.Module, batch: Any, watch: Watch | None = None) -> list[
     batch = dict(batch) if isinstance(batch, Mapping) else batch
     batch = map_tensors(lambda tensor: tensor.to(device, copy=True), batch)
     with torch.random.fork_rng(devices=[d for d in devices if d.type == "cuda"]), watch or nullcontext():
-        if isinstance(batch, dict):
-            result = model(**batch) if _takes_keywords(model, batch) else model(batch)
-        else:
-            # A loader's labels follow the inputs, and the model does not take them.
-            result = model(*batch[: _count_inputs(model)]) if isinstance(batch, tuple | list) else model(batch)
+        try:
+            result = _call(model, batch)
+        except (AttributeError, TypeError) as error:
+            if any(isinstance(leaf, Tensor) for leaf in leaves(batch)):
+                raise
+            raise InputError(
+                f"The model cannot take the batch {batch!r:.60}, which holds no tensor. "
+                'Give it what the model takes: for text, tokenizer(text, return_tensors="pt").'
+            ) from error
     return [leaf for leaf in leaves(result) if isinstance(leaf, Tensor) and leaf.layout == torch.strided]
+
+
+def _call(model: nn.Module, batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return model(**batch) if _takes_keywords(model, batch) else model(batch)
+    # A loader's labels follow the inputs, and the model does not take them.
+    return model(*batch[: _count_inputs(model)]) if isinstance(batch, tuple | list) else model(batch)
 
 
 def _takes_keywords(model: nn.Module, batch: dict[str, Any]) -> bool:

@@ -34,11 +34,10 @@ def choose_grid(
     # Knots go where the inputs are, unless that leaves too few where the function bends.
     wide, narrow = [*bends, *bulk], [*bends, *np.clip(bulk, -4, 4)]
     few, many = ((knots,), ()) if knots else (_FEW_KNOTS, () if basis and kinks else _MANY_KNOTS)
-    tried = []
+    # "hermite" has the same curves as "bspline", but under Adam it ripples and tilts where no input has been.
+    default, tried = "linear" if kinks else "bspline", []
     for count, places in [*((count, wide) for count in few), *((count, narrow) for count in (*few, *many))]:
-        grid = Grid.checked(
-            basis or ("linear" if kinks else "hermite"), "natural", count, _domain(places, kinks, count)
-        )
+        grid = Grid.checked(basis or default, "natural", count, _domain(places, kinks, count))
         start = grid.curve(grid.sample(function, "the activation")[0])
         tried.append((grid, float(np.max(np.abs(start(x) - y) / np.maximum(1, np.abs(y))))))
         if tried[-1][1] <= tolerance:
@@ -83,12 +82,13 @@ def _domain(places: list[float], kinks: list[float], knots: int) -> tuple[float,
     low, high = min(places), max(places)
     if not kinks or knots < 2 + min(len(kinks), 2):
         return math.floor(4 * low) / 4, math.ceil(4 * high) / 4
-    spacing, between = (high - low) / max(knots - 3, 1), 0
+    spacing, between = (high - low) / max(knots - 3, 1), 0  # `between` counts segments from the first kink to the last
     if len(kinks) == 1 and knots <= _FEW_KNOTS[-1]:
         spacing = 2.0 ** math.ceil(math.log2(spacing))  # exact in floats, so ReLU is kept bit for bit
     elif len(kinks) > 1:
         between = min(max(math.floor((kinks[-1] - kinks[0]) / spacing), 1), knots - 3)
         spacing = (kinks[-1] - kinks[0]) / between
+    # The other segments go to the two sides in proportion to the places there, at least one to each.
     spare, left, right = knots - 1 - between, kinks[0] - low, high - kinks[-1]
     before = min(max(round(spare * (left + spacing) / (left + right + 2 * spacing)), 1), spare - 1)
     return kinks[0] - before * spacing, kinks[0] + (knots - 1 - before) * spacing

@@ -2,11 +2,12 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from knotsmith.core.arrays import Floats
+from knotsmith.core.errors import InputError
 from knotsmith.functions.tensors import on_arrays
 from knotsmith.nn.layer import CurveLayer
 from knotsmith.nn.replace.knots import Function
@@ -24,6 +26,7 @@ relu6 rrelu selu sigmoid silu softplus softshrink softsign tanh tanhshrink thres
 FUNCTION_NAMES = frozenset(_FUNCTIONS.split())
 # A function is tried if it has one of those names, or if its attribute's name has one of these words.
 _HINTS = frozenset({"act", "activation", "nonlinearity"})
+_TRIAL = np.sinh(np.linspace(-5, 5, 60))  # the inputs of a trial call
 
 
 class Leak(NamedTuple):
@@ -59,6 +62,36 @@ def put_activation(parent: nn.Module, attribute: str, activation: Any) -> None:
     if not (isinstance(activation, nn.Module) and attribute in parent._modules):
         delattr(parent, attribute)
     setattr(parent, attribute, activation)
+
+
+def mend_transformers(model: nn.Module) -> None:
+    """Keep PyTorch's own transformer layers from going back to a built-in activation."""
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, CurveLayer):
+            module.activation_relu_or_gelu = 0  # else inference takes a fused path that never calls the activation
+        elif isinstance(module, nn.TransformerEncoder):
+            if any(isinstance(layer, CurveLayer) for layer in module.modules()):
+                module.use_nested_tensor = False
+        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, CurveLayer):
+            # Copied or unpickled, the layer puts in ReLU unless it finds an activation in its own __dict__.
+            vars(module)["activation"] = module.activation
+
+
+def nearest_parameter(parent: nn.Module, model: nn.Module) -> Tensor | None:
+    """The one whose device and dtype a new layer in `parent` should take."""
+    return next((p for p in chain(parent.parameters(), model.parameters()) if p.is_floating_point()), None)
+
+
+def match_sites(sites: list[CallSite], patterns: str | Sequence[str]) -> set[CallSite]:
+    """The sites that `exclude` names, and those inside a module that it names."""
+    matched = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        found = [site for site in sites if fnmatchcase(site.name, pattern) or fnmatchcase(site.name, f"{pattern}.*")]
+        if not found:
+            names = ", ".join(site.name for site in sites[:5])
+            raise InputError(f"exclude={pattern!r} matches no activation. The first names are: {names or 'none'}.")
+        matched.update(found)
+    return matched
 
 
 def find_sites(model: nn.Module) -> list[CallSite]:
@@ -165,9 +198,6 @@ def _trial_copy(tensor: Tensor | None) -> Tensor | None:
         return tensor
     tensor = tensor.detach().to("cpu", copy=True)
     return tensor.double() if tensor.is_floating_point() else tensor
-
-
-_TRIAL = np.sinh(np.linspace(-5, 5, 60))
 
 
 def _is_activation(function: Function) -> bool:

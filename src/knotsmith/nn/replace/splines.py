@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -12,10 +10,9 @@ import torch
 from torch import nn
 
 from knotsmith.core.errors import InputError, require_integer
-from knotsmith.nn.layer import CurveLayer
 from knotsmith.nn.replace.calibration import Seen, calibrate
 from knotsmith.nn.replace.knots import choose_grid
-from knotsmith.nn.replace.sites import CallSite, find_sites
+from knotsmith.nn.replace.sites import CallSite, find_sites, match_sites, mend_transformers, nearest_parameter
 from knotsmith.nn.spline import Spline
 from knotsmith.splines.grid import Grid
 
@@ -86,7 +83,7 @@ def replace_activations(
     if not isinstance(tolerance, Real) or not 0 < tolerance < 1:
         raise InputError(f"tolerance={tolerance!r} is not allowed. Give a number between 0 and 1, such as 1e-3.")
     sites = find_sites(model)
-    excluded = match_sites(sites, [exclude] if isinstance(exclude, str) else exclude)
+    excluded = match_sites(sites, exclude)
     sightings, bare_calls = [_UNCALIBRATED] * len(sites), []
     if calibration is not None:
         sightings, watch = calibrate(model, sites, calibration, max_batches)
@@ -121,17 +118,6 @@ def check_model(model: object) -> None:
         raise InputError(f"The model is itself an activation. Use Spline(init={type(model).__name__}()) instead.")
 
 
-def match_sites(sites: list[CallSite], patterns: Sequence[str]) -> set[CallSite]:
-    matched = set()
-    for pattern in patterns:
-        found = [site for site in sites if fnmatchcase(site.name, pattern) or fnmatchcase(site.name, f"{pattern}.*")]
-        if not found:
-            names = ", ".join(site.name for site in sites[:5])
-            raise InputError(f"exclude={pattern!r} matches no activation. The first names are: {names or 'none'}.")
-        matched.update(found)
-    return matched
-
-
 def _start(
     model: nn.Module,
     site: CallSite,
@@ -163,7 +149,7 @@ def _start(
     dim, channels = layout if layout and per_channel and not others else (1, 1)
     if site.leak and len(site.leak.slopes) > 1:
         dim, channels = site.leak.dim, len(site.leak.slopes)
-    like = next((p for p in chain(site.parent.parameters(), model.parameters()) if p.is_floating_point()), None)
+    like = nearest_parameter(site.parent, model)
     spline = Spline(
         channels,
         basis=grid.basis,
@@ -179,16 +165,3 @@ def _start(
         below_zero = spline.initial.new_tensor(grid.sample(lambda x: np.minimum(x, 0), "PReLU"))
         spline.initial += site.leak.slopes[:, None].to(spline.initial) * below_zero
     return Replaced(site.name, site.kind, spline.train(site.parent.training), error)
-
-
-def mend_transformers(model: nn.Module) -> None:
-    """Keep PyTorch's own transformer layers from going back to a built-in activation."""
-    for module in model.modules():
-        if isinstance(module, nn.TransformerEncoderLayer) and isinstance(module.activation, CurveLayer):
-            module.activation_relu_or_gelu = 0  # else inference takes a fused path that never calls the activation
-        elif isinstance(module, nn.TransformerEncoder):
-            if any(isinstance(layer, CurveLayer) for layer in module.modules()):
-                module.use_nested_tensor = False
-        elif isinstance(module, nn.TransformerDecoderLayer) and isinstance(module.activation, CurveLayer):
-            # Copied or unpickled, the layer puts in ReLU unless it finds an activation in its own __dict__.
-            vars(module)["activation"] = module.activation

@@ -14,8 +14,8 @@ from knotsmith.core.progress import progress
 from knotsmith.core.target import Target
 from knotsmith.functions import BlackBox, Curve, as_target
 from knotsmith.nn.compiled import Compiled, require_words
-from knotsmith.nn.replace.sites import CallSite, find_sites
-from knotsmith.nn.replace.splines import Skipped, check_model, match_sites, mend_transformers
+from knotsmith.nn.replace.sites import CallSite, find_sites, match_sites, mend_transformers
+from knotsmith.nn.replace.splines import Skipped, check_model
 from knotsmith.nn.spline import Spline
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def compile_activations(
     check_model(model)
     input, output = Format.parse(input), Format.parse(output)
     sites = [*find_sites(model), *_spline_sites(model)]
-    excluded = match_sites(sites, [exclude] if isinstance(exclude, str) else exclude)
+    excluded = match_sites(sites, exclude)
     targets = {site: _targets(site) for site in sites if site not in excluded}
     reasons = {site: "is excluded" if site in excluded else site.obstacle for site in sites}
     skipped = tuple(Skipped(site.name, site.kind, reasons[site]) for site in sites if not targets.get(site))
