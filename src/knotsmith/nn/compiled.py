@@ -165,9 +165,9 @@ class Compiled(CurveLayer):
             # Rounding down allows for a quotient that falls just short of a whole number.
             codes = (steps + coding.zero_point + torch.where(coding.rounding == 0, 0.5, coding.rounding * 1e-9)).floor()
         inside = (codes >= coding.low) & (codes <= coding.high)
-        for layout in self._float_inputs:
-            is_float = coding.rounding == -layout.mantissa_bits
-            codes = float_inputs.patterns(x, layout).where(is_float, codes)
+        for kind in self._float_inputs:
+            is_float = coding.rounding == -kind.mantissa_bits
+            codes = float_inputs.patterns(x, kind).where(is_float, codes)
             inside = ((steps >= coding.low) & (steps <= coding.high)).where(is_float, inside)
         return codes.nan_to_num(0).maximum(coding.min_code).minimum(coding.max_code).int() + origin, inside
 
