@@ -166,6 +166,13 @@ def test_a_curve_without_symmetry_has_its_knee_at_a_round_code(centre, knee):
     assert not any("even symmetry" in r.steps for r in checked_reductions(corridor, input, output))
 
 
+@pytest.mark.parametrize("function", [lambda x: np.where(x > 0, x, np.expm1(x)), lambda x: x - np.tanh(x)])
+@pytest.mark.parametrize("form", ["s8.4", "s12.8"])
+def test_a_centred_ramp_is_not_moved_for_a_small_gain(function, form):
+    input, output = formats(form, form)
+    assert [ramp.knee for ramp in likely_ramps(corridor_of(function, input, output), output)] == [-input.min_code]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_learned_curve_leaves_little_after_its_ramp(seed):
     rng = np.random.default_rng(seed)

@@ -71,8 +71,9 @@ def _rounded(corridor: Corridor, estimate: _Estimate) -> list[Fraction]:
     for reach in (estimate.tolerance + estimate.doubt, estimate.tolerance, estimate.tolerance / 4):
         first, last = math.ceil((estimate.position - reach) * parts), math.floor((estimate.position + reach) * parts)
         found += [Fraction(roundest(first, last), parts)] if first <= last else []
+    # Last come those that narrow the corridor by up to a half, which the search may still prefer to no fold.
     nearest = Fraction(round(estimate.position * parts), parts)
-    found += [nearest] if abs(nearest - estimate.position) <= 3 * estimate.tolerance else []
+    found += [nearest] if abs(nearest - estimate.position) <= 4 * estimate.tolerance else []
     found.append(Fraction(round(estimate.position * 2), 2))
     return [centre for centre in dict.fromkeys(found) if 0 < centre < len(corridor.low) - 1]
 

@@ -30,6 +30,14 @@ class Ramp(NamedTuple):
     slopes: Slopes
 
 
+class _KneeFit(NamedTuple):
+    """The ramp that suits one knee, and the remainder that it leaves."""
+
+    slopes: Slopes
+    height: float
+    has_level_side: bool  # as ELU's has. That side needs no segments, which is worth about a bit of height.
+
+
 def likely_ramps(corridor: Corridor, output: Format) -> list[Ramp]:
     """The one that looks cheapest, then the one through the middle if that differs."""
     if corridor.direction:
@@ -40,29 +48,36 @@ def likely_ramps(corridor: Corridor, output: Format) -> list[Ramp]:
     if len(x) < 4:
         return []
     y, middle = (corridor.low[x] + corridor.high[x]) / 2, count // 2
-    slopes: dict[int, Slopes] = {}
-    spans: dict[int, float] = {}  # of the remainder, by knee
+    fits: dict[int, _KneeFit] = {}
 
     def consider(knee: int) -> None:
         if 0 < knee < count:
-            slopes[knee] = _outer_slopes(x - knee, y)
-            spans[knee] = float(np.ptp(y - slopes[knee].at(x - knee)))
+            slopes = _outer_slopes(x - knee, y)
+            rest = y - slopes.at(x - knee)
+            level = any(len(side) and np.ptp(side) <= 1 for side in (rest[x < knee], rest[x >= knee]))
+            fits[knee] = _KneeFit(slopes, float(np.ptp(rest)), level)
 
     def price(knee: int) -> float:
-        # This is rough, and a shift adds delay. So any knee but the middle must save one more bit than it costs.
-        return _BIT_PRICE * (math.log2(spans[knee] + 1) + (knee != middle)) + adder_bits(knee, corridor.bits)
+        bits = math.log2(fits[knee].height + 1) - fits[knee].has_level_side
+        return _BIT_PRICE * bits + adder_bits(knee, corridor.bits)
 
     spacing = max(count // _KNEE_GRID, 1)
     for knee in range(0, count, spacing):
         consider(knee)
     while spacing > max(count // _SAMPLES, 1):
-        best, spacing = min(spans, key=spans.__getitem__), spacing // 2
+        best, spacing = min(fits, key=lambda knee: fits[knee].height), spacing // 2
         consider(best - spacing)
         consider(best + spacing)
-    # Among so many knees, one will halve almost any rising curve. A true ramp does much better than that.
-    useful = [knee for knee in spans if any(slopes[knee]) and spans[knee] <= np.ptp(y) / (2 if knee == middle else 4)]
+    # Among so many knees, one will halve almost any rising curve. A true ramp does better than that.
+    useful = [
+        knee for knee, fit in fits.items() if any(fit.slopes) and fit.height <= np.ptp(y) / (2 if knee == middle else 3)
+    ]
     knees = sorted(useful, key=price)[:1] + [middle] * (middle in useful)
-    return [Ramp(Fraction(knee), slopes[knee]) for knee in dict.fromkeys(knees)]
+    ramps = (Ramp(Fraction(knee), fits[knee].slopes) for knee in knees)
+    # A straight line has no knee, so it may as well pass through the middle.
+    return list(
+        dict.fromkeys(ramp if len({*ramp.slopes}) > 1 else Ramp(Fraction(middle), ramp.slopes) for ramp in ramps)
+    )
 
 
 def _outer_slopes(x: Ints, y: Floats) -> Slopes:
