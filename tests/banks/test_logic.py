@@ -135,3 +135,10 @@ def test_a_select_that_picks_no_channel_is_refused(four, select):
 def test_a_bad_request_names_the_way_out(targets, options, message):
     with pytest.raises(ks.KnotsmithError, match=message):
         ks.compile(targets, **{"input": "s6.3", "output": "s6.3"} | options)
+
+
+def test_functions_with_centres_of_their_own_share_a_core():
+    bank = ks.compile(["tanh(x - 1)", "tanh(x + 0.37)", "exp(-(x - 2)**2)"], "s11.7", "s11.9", effort="quick")
+    x = bank.input.decode(bank.input.codes())
+    for select, exact in enumerate([np.tanh(x - 1), np.tanh(x + 0.37), np.exp(-((x - 2) ** 2))]):
+        assert np.abs(bank(x, select) - exact).max() < bank.output.scale

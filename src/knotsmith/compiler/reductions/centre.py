@@ -28,7 +28,7 @@ class Slopes(NamedTuple):
     right: float = 0.0
 
     def at(self, distances: Floats | Ints) -> Floats:
-        return np.where(distances < 0, self.left, self.right) * distances
+        return np.where(distances < 0, self.left, self.right) * distances.astype(np.float64)
 
 
 LEVEL = Slopes()
