@@ -33,7 +33,7 @@ _RULES: dict[Op, Callable[..., Ints]] = {
     Op.LESS: lambda _, a, b: (a < b).astype(np.int64),
     Op.EQUAL: lambda _, a, b: (a == b).astype(np.int64),
     Op.SELECT: lambda _, c, a, b: np.asarray(np.where(c, a, b)),
-    Op.TABLE: lambda node, a: node.words[a],
+    Op.TABLE: lambda node, a: node.words.take(a, mode="wrap"),
     Op.REGISTER: lambda _, a: a,
 }
 

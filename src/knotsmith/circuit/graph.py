@@ -254,7 +254,7 @@ def within(a: Node, low: int, high: int) -> Node:
     return constant(low) if low == high else replace(a, low=low, high=high)
 
 
-def table(address: Node, words: ArrayLike) -> Node:
+def table(address: Node, words: ArrayLike, leeway: Ints | None = None) -> Node:
     """Look up one word. Words past the address's range are never read: they may be left out."""
     assert address.low >= 0
     given = np.asarray(words, dtype=np.int64)[: 1 << address.width]
@@ -264,7 +264,7 @@ def table(address: Node, words: ArrayLike) -> Node:
     if low == high:
         return constant(low)
     full = np.clip(np.pad(given, (0, (1 << address.width) - len(given)), mode="edge"), low, high)
-    return Node(Op.TABLE, (address,), low, high, words=full)
+    return Node(Op.TABLE, (address,), low, high, words=full, leeway=leeway)
 
 
 def memory(address: Node, words: ArrayLike, size: int, *, writable: bool = False) -> Node:

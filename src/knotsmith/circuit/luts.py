@@ -35,6 +35,26 @@ class LutNetwork(NamedTuple):
             values.append(lut.words()[entry])
         return np.array(values)
 
+    def depths(self) -> list[int]:
+        """For each signal, the most LUTs on a path to it."""
+        depths = [0] * self.inputs
+        for lut in self.luts:
+            depths.append(1 + max((depths[source] for source in lut.sources), default=0))
+        return depths
+
+    def pruned(self) -> "LutNetwork":
+        """Without the LUTs that no output needs."""
+        needed = {*range(self.inputs), *self.outputs}
+        for signal, lut in reversed(list(enumerate(self.luts, self.inputs))):
+            needed.update(lut.sources if signal in needed else ())
+        numbers = {signal: number for number, signal in enumerate(sorted(needed))}
+        luts = (lut for signal, lut in enumerate(self.luts, self.inputs) if signal in needed)
+        return LutNetwork(
+            self.inputs,
+            tuple(lut._replace(sources=tuple(numbers[source] for source in lut.sources)) for lut in luts),
+            tuple(numbers[signal] for signal in self.outputs),
+        )
+
     def is_sound(self) -> bool:
         return all(0 <= signal < self.inputs + len(self.luts) for signal in self.outputs) and all(
             len(lut.sources) <= MAX_LUT_INPUTS and all(0 <= source < signal for source in lut.sources)

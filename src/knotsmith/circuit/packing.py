@@ -1,6 +1,11 @@
-"""How synthesis is likely to lay a circuit into four-input look-up tables: which bits it keeps, and what it merges."""
+"""How synthesis is likely to lay a circuit into look-up tables: which bits it keeps, and what it merges.
+
+With four inputs, as on an iCE40, an adder's look-up table comes after its carry chain and can take in what follows it.
+With six, as on a Xilinx FPGA, it comes before the chain, and can take in what makes the adder's second operand.
+"""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from knotsmith.circuit.circuit import Circuit
@@ -10,7 +15,7 @@ from knotsmith.circuit.wiring import WIRING, Bit, Wiring
 LUT_INPUTS = 4
 ADDERS = frozenset({Op.ADD, Op.SUBTRACT, Op.ADD_IF})
 
-_BITWISE = frozenset({Op.AND, Op.OR, Op.XOR, Op.SELECT})
+BITWISE = frozenset({Op.AND, Op.OR, Op.XOR, Op.SELECT})
 
 Wire = tuple[Node, int]  # a signal, and the place of one of its bits
 
@@ -28,8 +33,8 @@ class Read(NamedTuple):
 class Packing:
     """Of a circuit without registers."""
 
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit, self.wiring = circuit, Wiring(circuit)
+    def __init__(self, circuit: Circuit, lut_inputs: int = LUT_INPUTS) -> None:
+        self.circuit, self.wiring, self.lut_inputs = circuit, Wiring(circuit), lut_inputs
         self.logic = [node for node in self.wiring.signals if node.op is not Op.INPUT]
         ports = (bit for node in circuit.outputs for bit in self.wiring.bits(node, node.width))
         self.outputs: set[Wire] = {(bit.signal, bit.place) for bit in ports if bit.signal}
@@ -39,7 +44,7 @@ class Packing:
         for node in reversed(self.logic):
             self.places[node] = [place for place in range(node.width) if (node, place) in self.fanout]
             self.reads[node] = self._reads(node) if self.places[node] else []
-        self.merged = self._merged()  # logic that shares the look-up tables of its only reader
+        self.merged = self._merged()  # logic that shares the look-up tables of its readers
 
     def _reads(self, node: Node) -> list[Read]:
         operands, places = self.wiring.operands(node), self.places[node]
@@ -52,7 +57,7 @@ class Packing:
 
         if node.op in (Op.SELECT, Op.ADD_IF):
             take(operands.pop(0)[0], places[0], loads=len(places), steers=True)
-        if node.op in _BITWISE:
+        if node.op in BITWISE:
             for bits in operands:
                 for lane in places:
                     take(bits[lane], lane)
@@ -80,37 +85,70 @@ class Packing:
             for read in reads:
                 readers[read.signal].add(node)
         merged: set[Node] = set()
-        inputs: dict[Node, dict[int, set[Wire]]] = {}  # for logic that is one look-up table a bit: each one's inputs
-        for node in self.logic:
-            if not (node.op in _BITWISE or (node.op in ADDERS and node not in fenced)):
-                continue
-            inputs[node] = self._lanes(node)
-            if node.op in ADDERS:
-                continue
+        # For logic that is one look-up table a bit: each one's inputs.
+        inputs = {node: self._lanes(node) for node in self.logic if node.op in BITWISE | ADDERS}
+        before_chain = self.lut_inputs > LUT_INPUTS
+
+        def may_merge(source: Node, reader: Node) -> bool:
+            if source in fenced or source not in inputs or reader not in inputs:
+                return False
+            if reader.op in ADDERS:
+                *others, _ = self.wiring.operands(reader)
+                return before_chain and source.op in BITWISE and all(bit.signal is not source for bit in others[-1])
+            return source.op in BITWISE or not before_chain
+
+        def merges(group: list[Node], into: Collection[Node]) -> bool:
+            joined = {
+                reader: {
+                    lane: {wire for s, place in wires for wire in (inputs[s][place] if s in group else [(s, place)])}
+                    for lane, wires in inputs[reader].items()
+                }
+                for reader in into
+            }
+            if fits := all(len(wires) <= self.lut_inputs for lanes in joined.values() for wires in lanes.values()):
+                inputs.update(joined)
+                merged.update(group)
+            return fits
+
+        for node in inputs:
             data = dict.fromkeys(read.signal for read in self.reads[node] if not read.steers)
-            own = [source for source in data if source in inputs and source not in fenced and len(readers[source]) == 1]
+            own = [source for source in data if len(readers[source]) == 1 and may_merge(source, node)]
             # Both halves of a four-way choice may fit where either alone does not, since they read the same bits.
             for group in [own, *([source] for source in own)] if own else []:
-                joined = {
-                    lane: {wire for s, place in wires for wire in (inputs[s][place] if s in group else [(s, place)])}
-                    for lane, wires in inputs[node].items()
-                }
-                if all(len(wires) <= LUT_INPUTS for wires in joined.values()):
-                    inputs[node] = joined
-                    merged.update(group)
+                if merges(group, [node]):
                     break
+        if before_chain:  # where there is often room to repeat a gate in each look-up table that reads it
+            holders: defaultdict[Node, set[Node]] = defaultdict(set)
+            for node in (node for node in self.logic if node not in merged):
+                wires = set().union(*inputs[node].values()) if node in inputs else self.reads[node]
+                for wire in wires:
+                    holders[wire[0]].add(node)
+            for node in reversed(inputs):
+                is_free = holders[node] and node not in merged and all(may_merge(node, each) for each in holders[node])
+                if is_free and merges([node], holders[node]):
+                    for source, _ in set().union(*inputs[node].values()):
+                        holders[source] = holders[source] - {node} | holders[node]
         return merged
+
+    def chain_start(self, node: Node) -> int:
+        """An adder's lowest place that needs logic. Under it, one operand is 0 and the other passes through."""
+        operands = self.wiring.operands(node)[-2:]
+        return max(map(_lowest_set, operands[node.op is Op.SUBTRACT :]))
 
     def _lanes(self, node: Node) -> dict[int, set[Wire]]:
         """For each bit of the result, what its look-up table reads. An adder's own bit stands for its carry."""
-        operands = self.wiring.operands(node)
-        lanes = {}
-        for place in self.places[node]:
+        operands, places, lanes = self.wiring.operands(node), self.places[node], {}
+        before_chain = node.op in ADDERS and self.lut_inputs > LUT_INPUTS
+        for place in range(max(places, default=-1) + 1) if before_chain else places:
             bits = (operand[min(place, len(operand) - 1)] for operand in operands)
             lanes[place] = {(bit.signal, bit.place) for bit in bits if bit.signal}
-            if node.op in ADDERS:
+            if node.op in ADDERS and not before_chain:
                 lanes[place].add((node, place))
         return lanes
+
+
+def adds_constant(node: Node) -> bool:
+    return node.op in ADDERS and any(arg.op is Op.CONSTANT for arg in node.args)
 
 
 def _lowest_set(bits: list[Bit]) -> int:

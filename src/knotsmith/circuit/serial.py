@@ -28,7 +28,11 @@ def to_fields(circuit: Circuit) -> dict[str, Any]:
     position = {node: index for index, node in enumerate(circuit.nodes)}
 
     def entry(node: Node) -> dict[str, Any]:
-        fields = {"op": node.op.value, "args": [position[arg] for arg in node.args], "range": [node.low, node.high]}
+        fields: dict[str, Any] = {
+            "op": node.op.value,
+            "args": [position[arg] for arg in node.args],
+            "range": [node.low, node.high],
+        }
         fields |= {key: getattr(node, key) for key, default in _OPTIONAL.items() if getattr(node, key) != default}
         fields |= {"luts": node.luts} if node.luts else {}
         return fields if node.words is None else fields | {"words": node.words.tolist()}

@@ -3,14 +3,21 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
+from knotsmith.circuit.packing import Packing
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.compiler.decision_diagram import census, columns
+from knotsmith.compiler.mapping.forecast import roughness
+from knotsmith.compiler.mapping.layout import logic_luts
+from knotsmith.compiler.mapping.levels import annealed_levels
+from knotsmith.compiler.mapping.regions import is_mappable
+from knotsmith.core.arrays import Ints
 from knotsmith.emit.c import table_bytes
 from knotsmith.emit.c_search import printed_nodes, searches
 
@@ -20,6 +27,8 @@ Parts = defaultdict[str, float]
 _OPERATIONS = {Op.INPUT: 0, Op.CONSTANT: 0, Op.SLICE: 1.5, Op.CONCATENATE: 2, Op.SELECT: 3, Op.ADD_IF: 3}
 SEARCH_OPERATIONS = 10  # in the loop of a binary search
 _SUMS = (Op.ADD, Op.SUBTRACT)
+_PORT_LEVELS = 2.5  # what a path's two registers and the ripple of its last adder take, in levels of logic
+_SPEED_POWER = 6  # a percent less delay is worth this many of area
 _SMALL_TABLES = 2000  # bytes
 _BLOCK_ADDRESS_BITS = 7  # a smaller table is not worth a block RAM
 
@@ -32,22 +41,30 @@ class Device:
     has_block_ram: bool = False
     wants_speed: bool = False
     counts_flash: bool = False
+    lut_inputs: int = 0  # if the compiler itself lays the logic into look-up tables of this size
+
+    area_limit: float = math.inf  # where speed is wanted
+    around: Mapping[str, float] = field(default_factory=dict)  # and there, the parts that a core will have around it
 
     def cost(self, parts: Parts) -> float:
         return sum(price * parts[part] for part, price in self.prices.items())
 
     def score(self, parts: Parts) -> float:
         """What an architecture minimises. `level` is its own count of the look-up tables on its longest path."""
-        return self.cost(parts) * ((parts["level"] + 1) ** 3 if self.wants_speed else 1)
+        if not self.wants_speed:
+            return self.cost(parts)
+        area = self.cost(parts) + self.cost(Parts(float, self.around))
+        levels = _PORT_LEVELS + parts["level"] + self.around.get("level", 0)
+        return area * (levels * max(area / self.area_limit, 1)) ** _SPEED_POWER
 
 
 # Rounded from least-squares fits to Yosys; `benchmarks/calibrate.py` checks them. Sums and multiples always come
 # together, so the fit cannot tell them apart, and for look-up tables they keep their known price of 1.
 _LUT4 = {"sum": 1, "multiple": 1, "row": 1, "choice": 0.55, "compare": 0.2, "product": 1.75}
-_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65, "kept": 1, "kept_excess": 0.75}
+_LUT4 |= {"leaf4": 1, "late_leaf": 0.35, "late_row": 0.5, "branch4": 0.65, "kept": 1, "kept_excess": 0.75, "lut": 1}
 _LUT6 = {"sum": 1, "multiple": 1, "row": 1.45, "choice": 0.6, "compare": 0.1, "product": 1.4}
-_LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2, "kept": 1}
-_GATES = {"sum": 0.6, "multiple": 7.4, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}
+_LUT6 |= {"leaf4": 0.25, "branch4": 0.5, "leaf6": 0.2, "kept": 1, "lut": 1}
+_GATES = {"sum": 3.3, "multiple": 4.7, "row": 2.9, "choice": 1, "compare": 0.4, "product": 4.4}
 _GATES |= {"inversion": 0.9, "node": 1.6}
 _FLASH = {"byte": 1, "operation": 2.2, "table": 5, "function": 50, "long_product": 80}
 DEVICES = {
@@ -59,6 +76,7 @@ DEVICES = {
     # On a Cortex-M0 at -Os, with the library's 64-bit product. `benchmarks/unit_flash.py` checks them.
     "cpu": Device("bytes of flash", _FLASH, has_multiplier=True, counts_flash=True),
 }
+LUT_INPUTS = {"lut4": 4, "lut6": 6}
 # A processor when the goal is speed. Tables past 2 KB start to crowd a small cache, or a small flash.
 FAST_CPU = Device("operations", {"operation": 1, "byte": 1 / 1024, "excess_byte": 1 / 128}, True)
 
@@ -75,6 +93,8 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     """
     if device.counts_flash:
         return _flash_parts(circuit)
+    if device.lut_inputs:
+        return _laid_out_parts(circuit, device)
     wiring, parts = Wiring(circuit), Parts(float)
     read: Counter[tuple[Node | None, int]] = Counter()
     for output in circuit.outputs:
@@ -130,6 +150,35 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     return parts
 
 
+def _laid_out_parts(circuit: Circuit, device: Device) -> Parts:
+    """`lut` is a look-up table that has been counted, or that annealing is expected to leave of a table."""
+    packing = Packing(circuit, device.lut_inputs)
+    parts = Parts(float, lut=logic_luts(packing))
+    tables: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in (node for node in packing.logic if packing.places[node]):
+        widths = [len(bits) for bits in packing.wiring.operands(node)]
+        if node.op is Op.MULTIPLY:
+            add_product(parts, *widths)
+        elif node.op in (Op.LESS, Op.EQUAL):
+            parts["lut"] += (len(packing.reads[node]) - 1) / (device.lut_inputs - 1)
+        elif node.kept and node.op is Op.TABLE:
+            parts["lut"] += len(packing.places[node]) * ((2 << max(widths[0] - device.lut_inputs, 0)) - 1)
+        elif node.op is Op.TABLE:
+            tables[node.args[0]].append(node)
+    for address, group in tables.items():
+        for luts in {node.luts.luts for node in group if node.luts}:
+            parts["lut"] += sum(len(lut.sources) > 0 for lut in luts)
+        if loose := [node.words for node in group if node.words is not None and is_mappable(node)]:
+            parts["lut"] += roughness(np.stack(loose, axis=1), address.width).luts(address.width, device.lut_inputs)
+        if large := [
+            columns(node.words, node.width)
+            for node in group
+            if node.words is not None and not (node.luts or is_mappable(node))
+        ]:
+            _add_table(parts, np.vstack(large), tuple(packing.wiring.bits(address, address.width)), device)
+    return parts
+
+
 def flash_bytes(circuit: Circuit) -> int:
     """Of the C on a Cortex-M0. The tables are counted exactly, and the code is estimated."""
     return round(DEVICES["cpu"].cost(_flash_parts(circuit)))
@@ -163,6 +212,15 @@ def word_bytes(width: int) -> int:
 def add_product(parts: Parts, a_bits: int, b_bits: int) -> None:
     parts["product"] += a_bits * b_bits
     parts["dsp"] += math.ceil(a_bits / 16) * math.ceil(b_bits / 16)
+
+
+def add_tables(parts: Parts, words: Ints, address_bits: int, device: Device) -> bool:
+    """Price tables that will be annealed, from their (words, tables), if that is what will become of them."""
+    if is_annealed := bool(device.lut_inputs) and address_bits <= MAX_NETWORK_INPUTS:
+        amounts = roughness(words, address_bits)
+        parts["lut"] += amounts.luts(address_bits, device.lut_inputs)
+        parts["level"] += annealed_levels(amounts.stored / max(amounts.bits, 1) + 1, address_bits, device.lut_inputs)
+    return is_annealed
 
 
 def add_unseen_table(

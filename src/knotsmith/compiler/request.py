@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.compiler.cost import DEVICES, FAST_CPU, Device
+from knotsmith.compiler.cost import DEVICES, FAST_CPU, LUT_INPUTS, Device
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, SEARCHED, Job
 from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
@@ -25,6 +25,7 @@ MIN_INPUT_BITS, MAX_INPUT_BITS = 2, 32
 MAX_LISTED_BITS = 24  # up to here every code is listed and checked; past it, `wide` finds a core of this size
 MAX_OUTPUT_BITS = 32
 MAX_BITS_INTO_FLOAT = 20
+_POOLED_BITS = 10  # of input, up to which a second search takes little time
 ROUNDINGS = {"faithful": FAITHFUL, "correct": NEAREST}
 
 
@@ -115,14 +116,21 @@ class Request(PortOptions, CircuitOptions):
             return FAST_CPU
         has_block_ram = device.has_block_ram and self.stages != 0  # Its output is a register.
         # The search for speed finds the smallest candidates too, and a clock chooses among them all.
-        return replace(device, has_block_ram=has_block_ram, wants_speed=self.goal == "speed" or bool(self.clock))
+        wants_speed = self.goal == "speed" or bool(self.clock)
+        # The textbook designs are there to be compared with, so their logic is left to synthesis.
+        lut_inputs = 0 if self.architecture in PLAIN else LUT_INPUTS.get(self.device, 0)
+        return replace(device, has_block_ram=has_block_ram, wants_speed=wants_speed, lut_inputs=lut_inputs)
 
     @property
     def job(self) -> Job:
         """What the search needs to know."""
         every = [*ARCHITECTURES, *(SEARCHED if self.priced.counts_flash else ())]
         names = every if self.architecture == "auto" else [self.architecture]
-        return Job(self.input, self.output, names, self.priced, EFFORTS[self.effort], self.reductions)
+        # A small unit's best design for one goal is often close to the other's, so both goals choose from one pool.
+        both = bool(self.clock) or (
+            bool(self.priced.lut_inputs) and self.input.bits <= _POOLED_BITS and not self.input.floating
+        )
+        return Job(self.input, self.output, names, self.priced, EFFORTS[self.effort], self.reductions, both)
 
     def command(self, target: str, **reading: object) -> str:
         """The command that repeats this request, if one can. `reading` is the options that pick out the target."""

@@ -1,6 +1,6 @@
 """The search among reductions and architectures: short walks for all, long ones for the best, then a check."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from knotsmith.circuit.evaluate import evaluate, tighten
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import polynomial, searched
 from knotsmith.compiler.cost import Device, Parts, parts_of
+from knotsmith.compiler.mapping.sums import with_sums_rebuilt
 from knotsmith.compiler.operand import Core, Operand
 from knotsmith.compiler.reductions import MAGNITUDE, Reduction, reductions_of
 from knotsmith.compiler.tabular import multipartite, rom
@@ -36,7 +37,7 @@ PLAIN = {
 }
 
 _PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' worth of codes
-_SPEED_PREMIUM = 4  # times the least area that speed may cost
+_SPEED_PREMIUM = 2.2  # times the least area that speed may cost
 
 
 class Round(NamedTuple):
@@ -51,12 +52,13 @@ class Effort:
     rounds: tuple[Round, ...]
     finalists: int  # trials to finish from each walk of the last round
     polish: float  # scales the annealing of tables
+    heats: tuple[int, ...]  # the candidates whose tables are annealed into LUTs in each round, for ever longer
 
 
 EFFORTS = {
-    "quick": Effort((Round(99, 12), Round(2, 100)), finalists=1, polish=0.15),
-    "normal": Effort((Round(99, 50), Round(6, 200), Round(3, 900)), finalists=4, polish=1.0),
-    "high": Effort((Round(99, 100), Round(10, 400), Round(5, 3000)), finalists=8, polish=3.0),
+    "quick": Effort((Round(99, 12), Round(2, 100)), finalists=1, polish=0.15, heats=(1,)),
+    "normal": Effort((Round(99, 50), Round(6, 200), Round(3, 900)), finalists=4, polish=1.0, heats=(8, 3, 1)),
+    "high": Effort((Round(99, 100), Round(10, 400), Round(5, 3000)), finalists=8, polish=3.0, heats=(12, 5, 2)),
 }
 
 
@@ -72,6 +74,7 @@ class Candidate:
     circuit: Circuit
     boundaries: tuple[int, ...] = ()  # the input codes at which segments start
     measured: int | None = None  # cells after synthesis
+    for_speed: bool = False  # whether it was built to be fast
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Job:
     device: Device
     effort: Effort
     reductions: bool = True
+    both_goals: bool = False  # whether to search in full for area and for speed, whichever the device wants
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +93,36 @@ class _Contender:
     reduction: Reduction
     name: str
     walk: Exploration
-    overhead: float  # of the reductions
-    slowdown: float  # what the reductions' delay does to the score, where speed is the goal
+    overhead: float  # of the reductions, unless the walk counts it
 
     @property
     def cost(self) -> float:
-        return (self.walk.cost + self.overhead) * self.slowdown
+        return self.walk.cost + self.overhead
 
 
 def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
     """Circuits for the corridor, the best first. None has been checked yet."""
-    found = _searched(corridor, job, advance)
-    if job.device.wants_speed:
-        # The smallest designs set the limit on area, and are sometimes the fastest too.
-        found += _searched(corridor, replace(job, device=replace(job.device, wants_speed=False)), advance)
-    limit = _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 20
-    return sorted(found, key=lambda candidate: (candidate.cost > limit, merit(candidate, job.device)))
+    device, wants_small = job.device, job.both_goals or not job.device.wants_speed
+    # The smallest designs set the limit on area, so even a search for speed needs to know roughly how small they are.
+    small = replace(
+        job, device=replace(device, wants_speed=False), effort=job.effort if wants_small else EFFORTS["quick"]
+    )
+    found = _searched(corridor, small, advance)
+    if found and (device.wants_speed or job.both_goals):
+        fast = replace(device, wants_speed=True, area_limit=area_limit(found))
+        found += _searched(corridor, replace(job, device=fast), advance)
+    return ranked(found, device)
+
+
+def area_limit(found: Iterable[Candidate]) -> float:
+    """The most area that speed may take."""
+    return _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 4
+
+
+def ranked(found: Sequence[Candidate], device: Device, limit: float | None = None) -> list[Candidate]:
+    """The best first. Those over the limit on area, by default their own, come last, from the smallest."""
+    most = area_limit(found) if limit is None else limit
+    return sorted(found, key=lambda candidate: (max(candidate.cost, most), merit(candidate, device)))
 
 
 def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
@@ -119,12 +137,12 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
         reductions_of(corridor, job.output, always_fold=always_fold) if job.reductions else [Reduction(corridor)]
     ):
         overhead = job.device.cost(Parts(float, choice=reduction.overhead, operation=7 * len(reduction.steps)))
+        around = Parts(float, choice=reduction.overhead, level=reduction.levels)
+        device = replace(job.device, around=around) if job.device.wants_speed else job.device
         for name in _worth_trying(job, reduction):
-            walk = (ARCHITECTURES | SEARCHED | PLAIN)[name](reduction.corridor, job.device, job.effort.polish)
+            walk = (ARCHITECTURES | SEARCHED | PLAIN)[name](reduction.corridor, device, job.effort.polish)
             walk.advance(opening.trials)
-            contenders.append(
-                _Contender(reduction, name, walk, overhead, 1.5 ** (len(reduction.steps) * job.device.wants_speed))
-            )
+            contenders.append(_Contender(reduction, name, walk, overhead * (not device.wants_speed)))
         # Losers go at once, since each walk holds a corridor in memory.
         contenders = _best(contenders, later[0].survivors if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
@@ -179,11 +197,17 @@ def _finished(reduction: Reduction, core: Core, job: Job) -> Iterator[Candidate]
         return
     circuit = Circuit((x,), (y,), (job.input,), (job.output,))
     starts = reduction.boundaries(np.array(core.starts, np.int64)) + job.input.min_code
-    sized = tighten(circuit, _probes(job.input, starts))
-    cost = job.device.cost(parts_of(sized, job.device))
-    yield Candidate(
-        core.architecture, reduction.steps, core.summary, cost, delay(sized), circuit, tuple(starts.tolist())
-    )
+    if job.device.lut_inputs:
+        circuit = with_sums_rebuilt(circuit, job.device.lut_inputs, for_speed=job.device.wants_speed)
+    unpriced = Candidate(core.architecture, reduction.steps, core.summary, 0, 0, circuit, tuple(starts.tolist()))
+    yield priced(replace(unpriced, for_speed=job.device.wants_speed), job.device)
+
+
+def priced(candidate: Candidate, device: Device) -> Candidate:
+    """With the cost and the delay that its circuit would have, were each signal only as wide as it needs to be."""
+    circuit = candidate.circuit
+    sized = tighten(circuit, _probes(circuit.input_formats[0], np.array(candidate.boundaries, np.int64)))
+    return replace(candidate, cost=device.cost(parts_of(sized, device)), delay=delay(sized))
 
 
 def _probes(form: Format, starts: Ints) -> Ints:

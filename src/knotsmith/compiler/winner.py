@@ -9,6 +9,8 @@ from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
 from knotsmith.compiler import polynomial
 from knotsmith.compiler.clocked import best_for_clock
+from knotsmith.compiler.heats import with_luts
+from knotsmith.compiler.mapping.layout import fenced
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, checked, merit
 from knotsmith.compiler.tabular import rom
@@ -28,13 +30,23 @@ def choose(
     whole: Callable[[Circuit], Circuit] = lambda core: core,
 ) -> tuple[list[Candidate], Ints]:
     """The candidates with the winner first, and its output for every input code. `whole` puts a core in its unit."""
+    job, unmapped = replace(request.job, input=found[0].circuit.input_formats[0]) if found else request.job, []
+    if found and job.device.lut_inputs:
+        mapped = with_luts(found, job, advance)
+        names = {(each.architecture, each.reductions, each.summary) for each in mapped}
+        # The rest only show what else was tried, at what their tables were expected to cost.
+        found, unmapped = (
+            mapped,
+            [each for each in found if (each.architecture, each.reductions, each.summary) not in names],
+        )
     if request.clock:
-        found = best_for_clock(found, request, lambda circuit: whole(tighten(circuit)))
+        found = best_for_clock(found, request, lambda circuit: whole(_laid_out(tighten(circuit), request)))
     elif request.effort == "high" and request.device in _FAMILIES:
         found = _measured(found, request, advance)
     for place, candidate in enumerate(found):
         if passed := checked(candidate, corridor):
-            return [passed[0], *found[place + 1 :]], passed[1]
+            winner = replace(passed[0], circuit=_laid_out(passed[0].circuit, request))
+            return [winner, *_each_once(winner, found[place + 1 :]), *unmapped], passed[1]
         # Every candidate is built to stay in the corridor. The tests turn this warning into an error.
         warnings.warn(
             f"A candidate failed its check and was dropped: {candidate.architecture}, {candidate.summary}, after "
@@ -51,13 +63,27 @@ def choose(
     )
 
 
+def _laid_out(circuit: Circuit, request: Request) -> Circuit:
+    return fenced(circuit, size) if (size := request.priced.lut_inputs) else circuit
+
+
+def _each_once(winner: Candidate, others: list[Candidate]) -> list[Candidate]:
+    """Of several runs of the annealer on one design, only the first, and none on the winner's."""
+    firsts: dict[tuple[object, ...], Candidate] = {}
+    for each in (winner, *others):
+        firsts.setdefault((each.architecture, each.reductions, each.summary), each)
+    return list(firsts.values())[1:]
+
+
 def _measured(found: list[Candidate], request: Request, advance: Callable[[], None]) -> list[Candidate]:
     """Synthesise the leaders, and rank them by their real counts."""
     family, figure = _FAMILIES[request.device]
     leaders: list[Candidate] = []
     for candidate in found[:_SYNTHESISED]:
         if candidate.cost <= 1.3 * found[0].cost + 10 or not leaders:
-            counts = synthesize(tighten(candidate.circuit), request.name, families=family, timing=False)
+            counts = synthesize(
+                _laid_out(tighten(candidate.circuit), request), request.name, families=family, timing=False
+            )
             leaders.append(replace(candidate, measured=getattr(counts, figure)))
             advance()
     others = [candidate for candidate in found if not any(candidate.circuit is known.circuit for known in leaders)]

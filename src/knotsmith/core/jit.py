@@ -43,6 +43,12 @@ def borrowing(function: Function) -> Function:
     return function
 
 
+def inlined(function: Function) -> Function:
+    """As `borrowing`, and copied into each caller: a call would pass every field of every array in its records."""
+    vars(function)["options"] = {"_nrt": False, "forceinline": True}
+    return function
+
+
 def compile_callback(function: Callable[..., Any], signature: Any, variant: object = None) -> Any:
     """Compile a function for C code to call. `variant` tells apart the closures that one `def` makes."""
     from numba import cfunc

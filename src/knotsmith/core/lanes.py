@@ -87,6 +87,28 @@ def sum_where(_: Any, masks: Any, rows: Any, weights: Any, sums: Any) -> Any:
 
 
 @intrinsic
+def sum_cases(_: Any, sums: Any, block: Any, cases: Any, masks: Any, amounts: Any) -> Any:
+    """For each case in the planes `cases`, add its amount to the lanes that its mask has. The sums become a block."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sums, cases, masks, amounts = (_data(context, builder, signature, arguments, k) for k in (0, 2, 3, 4))
+        count = context.make_array(signature.args[2])(context, builder, arguments[2]).nitems
+        total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(sums.type.pointee, LANES), None))
+        with cgutils.for_range(builder, count) as word:
+            rest = cgutils.alloca_once_value(builder, builder.load(builder.gep(cases, [word.index])))
+            with cgutils.for_range(builder, builder.ctpop(builder.load(rest))):
+                left, old = builder.load(rest), builder.load(total)
+                case = builder.add(builder.mul(word.index, _INDEX(LANES)), builder.cttz(left, ir.IntType(1)(1)))
+                builder.store(builder.and_(left, builder.sub(left, _INDEX(1))), rest)
+                mask = builder.bitcast(builder.load(builder.gep(masks, [case])), _MASK)
+                new = builder.add(old, _repeated(builder, builder.load(builder.gep(amounts, [case]))))
+                builder.store(builder.select(mask, new, old), total)
+        builder.store(builder.load(total), _block(builder, sums, arguments[1]), align=1)
+
+    return types.void(sums, types.int64, cases, masks, amounts), generate
+
+
+@intrinsic
 def lowest_lane(_: Any, mask: Any) -> Any:
     """Of a mask that is not zero."""
     return types.int64(types.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], ir.IntType(1)(1))

@@ -91,9 +91,9 @@ class _Module:
         elif held := self.unfenced.get(node):
             yield from (self.declare("reg", node, name=held), self.declare("wire", node), self.fence(held, [node]))
         elif is_lut(node):
-            size, address = node.args[0].width, self.text(self.net.wiring.operands(node)[0])
+            size, entry = node.args[0].width, self.text(self.net.wiring.operands(node)[0])
             truth = f"{1 << size}'h{truth_of(node):0{max(1 << size >> 2, 1)}x}"
-            source = f"{self.lut_functions[size]}({truth}, {address})"
+            source = f"{self.lut_functions[size]}({truth}, {entry})"
             yield self.declare("wire", node, f"; {self.fence(source, [node]).removesuffix(';')}")
         elif node.kept and node.op not in (Op.TABLE, Op.INPUT):
             logic = self.net.fresh(f"{self.net.names[node]}_logic")

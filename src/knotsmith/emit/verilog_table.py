@@ -50,7 +50,12 @@ def lookup(name: str, address: str, tables: Sequence[Node], wires: Sequence[str]
 def lut_function(name: str, size: int) -> list[str]:
     """Lines that declare a function for any look-up table of `size` inputs."""
     head = f"function {name}(input [{(1 << size) - 1}:0] truth, input [{size - 1}:0] entry);"
-    return [head, f"  {name} = truth[entry];", "endfunction"]
+    return [
+        f"// One look-up table of the FPGA, with {size} input{'s' * (size > 1)}.",
+        head,
+        f"  {name} = truth[entry];",
+        "endfunction",
+    ]
 
 
 def joined(parts: Sequence[str]) -> str:

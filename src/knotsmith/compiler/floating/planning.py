@@ -83,6 +83,7 @@ class Planner:
                 cost=job.device.cost(parts_of(sized, job.device)),
                 delay=delay(sized),
                 circuit=circuit,
+                for_speed=any(core.for_speed for core in cores),
             )
             units.append(unit)
         return units

@@ -6,6 +6,7 @@ import numpy as np
 
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
 from knotsmith.compiler.decision_diagram import anneal_choices
 from knotsmith.compiler.operand import Operand, roundest
 from knotsmith.compiler.polynomial.datapath import Datapath, Row
@@ -14,6 +15,7 @@ from knotsmith.compiler.polynomial.selector import Selection
 from knotsmith.core.arrays import Ints
 
 MAX_ANNEALED = 1 << 10  # segments
+_MOST_OPTIONS = 48  # of a segment, for the annealer of LUTs
 
 
 def build_core(
@@ -24,13 +26,23 @@ def build_core(
     aligned: Ints,
     select: Callable[[Operand, Ints, int], Selection],
     polish: float,
+    maps_tables: bool,
 ) -> Node:
     """For each of the sets, t spans `2**aligned` offsets."""
     starts, firsts, segments = np.unique(sets.start, return_index=True, return_inverse=True)
     selection = select(operand, starts, int(sets.size.min()))
-    chosen = _choose(sets, firsts, segments, selection.owners, polish)
+    first, options, owners = _options(sets, firsts, segments)
+    is_mapped = maps_tables and selection.address.width <= MAX_NETWORK_INPUTS
+    chosen = first if is_mapped else _annealed(first, options, owners, selection.owners, polish)
+    # Each segment's options, repeated until all have as many.
+    counts = np.bincount(owners)
+    leeway = options[
+        (np.cumsum(counts) - counts)[:, None] + np.arange(min(counts.max(), _MOST_OPTIONS)) % counts[:, None]
+    ]
     coefficients = [
-        selection.table(chosen[:, k]).named(f"c{k}", f"in units of 2^{-bits.coefficient}")
+        selection.table(chosen[:, k], leeway[..., k] if is_mapped and polish else None).named(
+            f"c{k}", f"in units of 2^{-bits.coefficient}"
+        )
         for k, bits in enumerate(datapath.fractions())
     ]
     t = build_along(operand, selection, aligned[firsts], datapath.digits)
@@ -49,24 +61,28 @@ def build_along(operand: Operand, selection: Selection, aligned: Ints, digits: i
     return operand.flipped(t, digits).named("along", "t, the place in the segment")
 
 
-def _choose(sets: Sets, firsts: Ints, segments: Ints, owners: Ints, polish: float) -> Ints:
-    """Spend the freedom that is left on smaller tables. Returns (segments, degree + 1) coefficients."""
-    # Each set comes with four choices of c0: the roundest, the least, the middle one and the most.
-    options = np.repeat(sets.coefficients[:, None], 4, axis=1)
-    least, most = sets.coefficients[:, 0], sets.most
-    options[:, 0, 0] = list(map(roundest, least.tolist(), most.tolist()))
-    options[:, 2, 0], options[:, 3, 0] = (least + most) // 2, most
+def _options(sets: Sets, firsts: Ints, segments: Ints) -> tuple[Ints, Ints, Ints]:
+    """(segments, degree + 1) coefficients; then every option that widens no table, and its segment, in their order."""
+    # Each set comes with the roundest c0, those next to it, the least and the most.
+    least, most = sets.coefficients[:, :1], sets.most[:, None]
+    round_ = np.array(list(map(roundest, least.ravel().tolist(), sets.most.tolist())))[:, None]
+    constants = np.c_[np.clip(round_ + np.array([0, 1, -1, 2, 3, -2]), least, most), least, most]
+    options = np.repeat(sets.coefficients[:, None], constants.shape[1], axis=1)
+    options[:, :, 0] = constants
     first = options[firsts, 0]
+    fresh = ~np.tril(constants[:, :, None] == constants[:, None, :], -1).any(axis=2)
+    rows, kept = np.nonzero(fresh & ((options >= first.min(axis=0)) & (options <= first.max(axis=0))).all(axis=2))
+    return first, options[rows, kept], segments[rows]
+
+
+def _annealed(first: Ints, options: Ints, segments: Ints, owners: Ints, polish: float) -> Ints:
+    """The option for each segment that gives the smallest decision diagram found, for tables left to synthesis."""
     widths = list(map(width_of, first.min(axis=0).tolist(), first.max(axis=0).tolist()))
     if not polish or sum(widths) > 62 or not 2 < len(owners) <= 4 * MAX_ANNEALED:
         return first
-    # The annealer gets the distinct options that widen no table, each packed into one word.
-    fresh = ~np.tril(options[:, :, None, 0] == options[:, None, :, 0], -1).any(axis=2)
-    rows, kept = np.nonzero(fresh & ((options >= first.min(axis=0)) & (options <= first.max(axis=0))).all(axis=2))
-    usable, places = options[rows, kept], np.cumsum([0, *widths[:-1]])
-    packed = ((usable & ((1 << np.array(widths)) - 1)) << places).sum(axis=1)
-    steps = int(polish * min(40 * len(packed), 30_000) * len(firsts) / len(owners))
-    return usable[anneal_choices(owners, packed, segments[rows], sum(widths), steps)]
+    packed = ((options & ((1 << np.array(widths)) - 1)) << np.cumsum([0, *widths[:-1]])).sum(axis=1)
+    steps = int(polish * min(40 * len(packed), 30_000) * len(first) / len(owners))
+    return options[anneal_choices(owners, packed, segments, sum(widths), steps)]
 
 
 def build_datapath(datapath: Datapath, coefficients: Sequence[Node], t: Node, carry: Node) -> Node:

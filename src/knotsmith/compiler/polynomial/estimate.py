@@ -6,11 +6,14 @@ import numpy as np
 
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit.graph import Op, width_of
-from knotsmith.compiler.cost import Device, Parts, add_product, add_unseen_table, operations
+from knotsmith.compiler.cost import Device, Parts, add_product, add_tables, add_unseen_table, operations
+from knotsmith.compiler.mapping.levels import ADDER_LEVELS
 from knotsmith.compiler.polynomial import selector
 from knotsmith.compiler.polynomial.datapath import Datapath
 from knotsmith.compiler.polynomial.segmenter import Sets
 from knotsmith.core.arrays import Ints
+
+_SCALE_LEVELS = 1.7
 
 
 def core_score(
@@ -18,27 +21,33 @@ def core_score(
 ) -> float:
     """With one set for each segment, whose t spans `2**aligned` offsets. `uniform` rules out numbered segments."""
     count, widths = len(sets.start), _widths(sets.coefficients)
-    parts = datapath_parts(datapath, sets.coefficients)
+    parts = datapath_parts(datapath, sets.coefficients, in_trees=bool(device.lut_inputs))
     least, greatest = int(aligned.min()), int(aligned.max())
     shifts = (greatest - least).bit_length()
     parts["choice"] += min(datapath.digits, greatest) * max(shifts, corridor.folded) + (greatest - least) // 2
     parts["operation"] += 6 * shifts + (datapath.digits != greatest)
-    parts["level"] += shifts
-    widths += [shifts] * (shifts > 0)
     address, index = corridor.bits - int(sets.size.min()), (count - 1).bit_length()
-    direct, numbered = parts, parts.copy()
-    # Long segments fill many words of a direct table alike, which costs little.
-    words = 1 << address if device.has_multiplier else min(1 << address, count * (2 + address - index) // 2)
-    add_unseen_table(direct, words, widths, device, corridor.folded, spread=1 + 0.15 * min(address - index, 1))
-    add_unseen_table(numbered, count, widths, device, True)
+    arithmetic = parts["level"]
+    direct, numbered, rows = parts, parts.copy(), np.c_[sets.coefficients, aligned]
+    widths += [shifts] * (shifts > 0)
+    if not add_tables(direct, rows, address, device):
+        # Long segments fill many words of a direct table alike, which costs little.
+        words = 1 << address if device.has_multiplier else min(1 << address, count * (2 + address - index) // 2)
+        add_unseen_table(direct, words, widths, device, corridor.folded, spread=1 + 0.15 * min(address - index, 1))
+    if not add_tables(numbered, rows, index, device):
+        add_unseen_table(numbered, count, widths, device, True)
     add_unseen_table(numbered, count * max(address - index, 1), [index], device, corridor.folded)
     numbered["byte"] += 1 << min(address, selector.address_bits(count))
+    for tables in (direct, numbered):
+        tables["choice"] += address * corridor.folded * bool(device.lut_inputs)  # the address's own inverters
+        # The shifter runs beside the coefficients' tables, after a shallow one of its own.
+        tables["level"] = max(tables["level"], arithmetic + (_SCALE_LEVELS + shifts) * (shifts > 0))
     score = device.score(direct) if uniform or address <= index + selector.MAX_SPARE_BITS else math.inf
     # Tables grow in powers of two, so a small charge for each segment gives the search a slope between those steps.
     return (score if uniform else min(score, device.score(numbered))) * (1 + 0.01 * math.log2(count))
 
 
-def datapath_parts(datapath: Datapath, coefficients: Ints) -> Parts:
+def datapath_parts(datapath: Datapath, coefficients: Ints, *, in_trees: bool = False) -> Parts:
     """What `build_datapath` makes for these (segments, degree + 1) coefficients."""
     parts, fractions, products, widths = Parts(float), datapath.fractions(), datapath.rows(), _widths(coefficients)
     factor = np.abs(coefficients[:, -1])
@@ -61,7 +70,7 @@ def datapath_parts(datapath: Datapath, coefficients: Ints) -> Parts:
         factor = np.abs(coefficients[:, k]) * 2.0 ** (bits.total - bits.coefficient) + carried
         below_adder = max(bits.coefficient - (bits.product if k else min(bits.product, 0)), 0)
         parts["sum"] += max(widths[k] - below_adder, 0) * (peak > 0)
-        parts["level"] += 1 + 1.3 * len(products[k])
+        parts["level"] += 1 + ADDER_LEVELS * (len(products[k]).bit_length() if in_trees else len(products[k]))
     return parts
 
 

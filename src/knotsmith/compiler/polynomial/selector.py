@@ -21,8 +21,8 @@ class Selection:
     address: Node
     owners: Ints
 
-    def table(self, values: Ints) -> Node:
-        return graph.table(self.address, values[self.owners])
+    def table(self, values: Ints, leeway: Ints | None = None) -> Node:
+        return graph.table(self.address, values[self.owners], None if leeway is None else leeway[self.owners])
 
 
 def address_bits(segments: int) -> int:

@@ -203,7 +203,14 @@ class Space:
         degree = int(np.flatnonzero(sets.coefficients.any(axis=0)).max(initial=0))
         summary += f", none above degree {degree}" * (degree < self.degree)
         aligned, polish = np.clip(sets.size, point.least, point.greatest), 0 if fixed else self.polish
-        build = partial(build_core, datapath=self.datapath(point), sets=sets, aligned=aligned, polish=polish)
+        build = partial(
+            build_core,
+            datapath=self.datapath(point),
+            sets=sets,
+            aligned=aligned,
+            polish=polish,
+            maps_tables=bool(self.device.lut_inputs),
+        )
         spare = self.corridor.bits - sizes[0] - (len(starts) - 1).bit_length()
         if spare <= selector.MAX_SPARE_BITS or self.uniform:
             yield Core(NAMES[self.degree], summary, partial(build, select=selector.direct), starts)

@@ -135,4 +135,4 @@ def subtract_ramp(outer: Reduction, ramp: Ramp) -> Reduction:
         return graph.shift(total, -fraction)
 
     step = _LINE if left == right else _RELU
-    return outer.then(step, remainder, wrap, corridor.bits * len({left, right} - {0}))
+    return outer.then(step, remainder, wrap, corridor.bits * len({left, right} - {0}), levels=0.7)

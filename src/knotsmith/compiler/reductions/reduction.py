@@ -22,9 +22,17 @@ class Reduction:
     steps: tuple[str, ...] = ()
     boundaries: Locate = lambda starts: starts  # from where a core's segments start, to those positions of the input
     overhead: int = 0  # roughly, in bits of logic
+    levels: float = 0  # and in levels of logic on the longest path
 
     def then(
-        self, step: str, corridor: Corridor, wrap: Wrap, overhead: int, locate: Locate = lambda starts: starts
+        self,
+        step: str,
+        corridor: Corridor,
+        wrap: Wrap,
+        overhead: int,
+        locate: Locate = lambda starts: starts,
+        *,
+        levels: float = 1,
     ) -> "Reduction":
         """One more step. `locate` turns positions in its corridor into positions in this one."""
         around, boundaries = self.around, self.boundaries  # not `self`, which would keep its arrays alive
@@ -34,6 +42,7 @@ class Reduction:
             (*self.steps, step),
             lambda starts: boundaries(locate(starts)),
             self.overhead + overhead,
+            self.levels + levels,
         )
 
 

@@ -48,4 +48,4 @@ def saturate(outer: Reduction, output: Format, *, at_range: bool = False) -> Red
         value = graph.select(under, graph.constant(floor), value)
         return graph.select(inside, value, graph.constant(ceiling)).named("saturated")
 
-    return outer.then("saturation", wider, wrap, output.bits + 2)
+    return outer.then("saturation", wider, wrap, output.bits + 2, levels=2.5)

@@ -181,7 +181,7 @@ def _fold_even(outer: Reduction, crease: _Crease, pairs: _Pairs) -> Reduction | 
         return core(crease.folded(*from_centre(operand)))
 
     even = crease.merged(*crease.sides(outer.corridor), direction=0)
-    return outer.then("even symmetry", even, wrap, 4 + _inverters(crease), crease.locate)
+    return outer.then("even symmetry", even, wrap, 4 + _inverters(crease), crease.locate, levels=0.7)
 
 
 def _fold_odd(outer: Reduction, crease: _Crease, pairs: _Pairs) -> Reduction | None:
@@ -204,7 +204,7 @@ def _fold_odd(outer: Reduction, crease: _Crease, pairs: _Pairs) -> Reduction | N
             _keep_monotone(odd, carried, len(right.low))
         if odd.is_open:
             overhead = 6 + _inverters(crease) + (level and abs(level).bit_length() - trailing_zeros(level) - 1)
-            return outer.then("odd symmetry", odd, _mirror(crease, level, carried), overhead, crease.locate)
+            return outer.then("odd symmetry", odd, _mirror(crease, level, carried), overhead, crease.locate, levels=0.9)
     return None
 
 
@@ -255,4 +255,4 @@ def take_magnitude(outer: Reduction) -> Reduction:
         rest = operand.flipped(graph.bits(lowered, 0, bits), bits).named("magnitude")
         return core(Operand(graph.concatenate(graph.bits(lowered, bits), rest, bits), bits + 1, carry=operand.carry))
 
-    return outer.then(MAGNITUDE, Corridor(low, high, corridor.direction), wrap, 2 * corridor.bits)
+    return outer.then(MAGNITUDE, Corridor(low, high, corridor.direction), wrap, 2 * corridor.bits, levels=2)

@@ -117,7 +117,7 @@ def _cut(outer: Reduction, window: _Window, head: int, tail: int) -> Reduction:
         top = top.named("steered", "the tails repeat the window's ends")
         return core(replace(inside, code=graph.concatenate(top, graph.bits(inside.code, 0, kept), kept)))
 
-    return outer.then(TAILS, inner, steer_input, bits - kept + 1 + moving, locate)
+    return outer.then(TAILS, inner, steer_input, bits - kept + 1 + moving, locate, levels=0.6)
 
 
 def curved_span(corridor: Corridor, left: float = 0, right: float = 0) -> tuple[int, int]:

@@ -13,7 +13,8 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
-from knotsmith.compiler.cost import Device, Parts, add_unseen_table
+from knotsmith.compiler.cost import Device, Parts, add_tables, add_unseen_table
+from knotsmith.compiler.mapping.levels import ADDER_LEVELS
 from knotsmith.compiler.operand import Core, Operand
 from knotsmith.compiler.walk import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
@@ -46,11 +47,14 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Partition
         parts, slowest = Parts(float), 0.0
         for index, words in enumerate(tables):
             width = width_of(int(words.min()), int(words.max()))
-            add_unseen_table(parts, words.size, [width], device, corridor.folded, spread=0.8)
+            if not add_tables(parts, words.reshape(-1, 1), (words.size - 1).bit_length(), device):
+                add_unseen_table(parts, words.size, [width], device, corridor.folded, spread=0.8)
             slowest = max(slowest, parts.pop("level", 0))
             parts["sum"] += width * (index < len(tables) - 1)
             parts["operation"] += 4 * (index > 0)
-        parts["level"] = slowest + 1.3 * (len(tables) - 1)
+        parts["level"] = slowest + ADDER_LEVELS * (
+            (len(tables) - 1).bit_length() if device.lut_inputs else len(tables) - 1
+        )
         parts["choice"] += corridor.bits * corridor.folded
         summary = f"tables of {' + '.join(f'{words.size:,}' for words in tables)} words"
         core = Core("multipartite", summary, partial(_build, point, tables))

@@ -9,7 +9,8 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
-from knotsmith.compiler.cost import Device, Parts, add_unseen_table
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
+from knotsmith.compiler.cost import Device, Parts, add_tables, add_unseen_table
 from knotsmith.compiler.decision_diagram import anneal_choices
 from knotsmith.compiler.operand import Core, Operand
 from knotsmith.compiler.walk import Trial, Walk
@@ -17,6 +18,7 @@ from knotsmith.core.arrays import Ints
 
 MAX_ADDRESS_BITS = 20
 _MAX_ANNEALED = 1 << 12  # words
+_LEEWAY = 8  # codes to either side that the annealer of LUTs may move a word
 
 
 class Coarsening(NamedTuple):
@@ -31,18 +33,23 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Coarsenin
         parts, words = Parts(float), plainest_words(cells)
         # In logic, a table that seldom changes costs about as much as a short one.
         length = len(words) if device.has_multiplier else min(len(words), 3 * int(np.count_nonzero(np.diff(words))) + 1)
-        add_unseen_table(
-            parts, length, [width_of(int(words.min()), int(words.max()))], device, corridor.folded, spread=0.6
-        )
+        if not add_tables(parts, words[:, None], cells.bits, device):
+            width = width_of(int(words.min()), int(words.max()))
+            add_unseen_table(parts, length, [width], device, corridor.folded, spread=0.6)
         onward = [Coarsening(point.dropped + 1)] if point.dropped < corridor.bits else []
         return Trial((device.score(parts) + 0.1) * (1 + cells.bits / 100), iter(onward), partial(finish, point), point)
 
     def finish(point: Coarsening) -> Iterator[Core]:
         cells = corridor.coarsened(point.dropped)
         words = plainest_words(cells)
-        if 2 < len(words) <= _MAX_ANNEALED and not (corridor.direction or device.has_multiplier):
+        leeway, is_free = None, not (corridor.direction or device.has_multiplier)
+        if is_free and device.lut_inputs and cells.bits <= MAX_NETWORK_INPUTS:
+            least, most = np.maximum(cells.low, words.min()), np.minimum(cells.high, words.max())
+            leeway = np.clip(words[:, None] + np.arange(-_LEEWAY, _LEEWAY + 1), least[:, None], most[:, None])
+        elif is_free and 2 < len(words) <= _MAX_ANNEALED:
             words = _annealed(words, cells, int(polish * min(200 * len(words), 150_000)))
-        yield Core("rom", f"{len(words):,} word{'s' * (len(words) > 1)}", partial(_build, words, point.dropped))
+        summary = f"{len(words):,} word{'s' * (len(words) > 1)}"
+        yield Core("rom", summary, partial(_build, words, leeway, point.dropped))
 
     return Walk(iter([Coarsening(max(corridor.bits - MAX_ADDRESS_BITS, 0))]), attempt)
 
@@ -72,6 +79,9 @@ def plainest_words(corridor: Corridor) -> Ints:
     return words
 
 
-def _build(words: Ints, dropped: int, operand: Operand) -> Node:
+def _build(words: Ints, leeway: Ints | None, dropped: int, operand: Operand) -> Node:
     address, in_order = operand.address(operand.bits - dropped)
-    return graph.add(graph.table(address, in_order(words)).named("word"), operand.carry)
+    order = in_order(np.arange(len(words)))
+    return graph.add(
+        graph.table(address, words[order], None if leeway is None else leeway[order]).named("word"), operand.carry
+    )

@@ -1,0 +1,43 @@
+"""Annealing the leading candidates' tables into LUTs: many of them briefly, then the best for longer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from knotsmith.compiler.search import Candidate, Job, area_limit, priced, ranked
+
+_WORK = 2e6  # for a 12-bit input, in the annealer's steps of about a microsecond
+_GROWTH, _MOST_WORK = 1.55, 12e6  # for each further bit, and in all
+_EASED = 1.1
+
+
+def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None]) -> list[Candidate]:
+    """Those that took part, the best first."""
+    goals = (False, True) if job.both_goals else (job.device.wants_speed,)
+    work = min(_WORK * _GROWTH ** (job.input.bits - 12), _MOST_WORK) * job.effort.polish
+    limit, mapped = area_limit(found), []
+    for for_speed in goals:
+        own = [candidate for candidate in found if candidate.for_speed == for_speed] or found
+        goal_job = replace(job, device=replace(job.device, wants_speed=for_speed))
+        mapped += _raced(own, goal_job, work / len(goals), limit, advance)
+    return ranked(mapped, job.device, limit)
+
+
+def _raced(
+    found: Sequence[Candidate], job: Job, work: float, limit: float, advance: Callable[[], None]
+) -> list[Candidate]:
+    from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
+
+    device, heats = job.device, job.effort.heats
+    # Different architectures can end in the same circuit, as a polynomial of degree 0 and a ROM do.
+    distinct = {(each.cost, each.delay, each.reductions): each for each in reversed(ranked(found, device, limit))}
+    starts = ranked(list(distinct.values()), device, limit)
+    results: dict[Candidate, Candidate] = {}  # each with its start
+    for heat, count in enumerate(heats):
+        for start in starts[:count]:
+            share = work / len(heats) / count
+            circuit = with_tables_mapped(start.circuit, device.lut_inputs, share, for_speed=start.for_speed, seed=heat)
+            results[priced(replace(start, circuit=circuit), device)] = start
+            advance()
+        # A short run leaves a table larger than a long one will, so the limit is eased until the last.
+        starts = list(dict.fromkeys(results[each] for each in ranked(list(results), device, limit * _EASED)))
+    return list(results)

@@ -1,0 +1,49 @@
+"""A rough count of the LUTs on each path, for laying out logic that does not yet have its LUTs."""
+
+import math
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.packing import ADDERS, LUT_INPUTS
+from knotsmith.circuit.wiring import WIRING
+from knotsmith.core.arrays import Ints
+
+ADDER_LEVELS = 1.3  # into a carry chain and out again; the ripple along it overlaps that of the next adder
+
+
+def runs_of(words: Ints) -> int:
+    """The stretches of equal words, for (words,) or (bits, words)."""
+    return 1 + int(np.count_nonzero(np.diff(np.atleast_2d(words)).any(axis=0)))
+
+
+def annealed_levels(runs: float, address_bits: int, lut_inputs: int = LUT_INPUTS) -> float:
+    """The least depth that annealing usually reaches for a table with this many runs of equal words."""
+    least = 1 + (address_bits > lut_inputs) + (address_bits > lut_inputs + 4)
+    return max(math.log2(runs) - 3.1 if lut_inputs == LUT_INPUTS else (math.log2(runs) - 3) / 2, least)
+
+
+def levels_of(node: Node) -> float:
+    if node.words is not None:
+        return annealed_levels(runs_of(node.words), node.args[0].width)
+    if node.op in ADDERS or node.op in (Op.LESS, Op.MULTIPLY):
+        return ADDER_LEVELS
+    is_outer_choice = node.op is Op.SELECT and all(arg.op is Op.SELECT for arg in node.args[1:])
+    return 0 if node.op in WIRING or node.op is Op.INPUT or is_outer_choice else 1
+
+
+def arrival(node: Node, known: dict[Node, float]) -> float:
+    """The levels on the longest path to a node's result. `known` remembers them."""
+    if node not in known:
+        known[node] = levels_of(node) + max((arrival(arg, known) for arg in node.args), default=0)
+    return known[node]
+
+
+def remaining(circuit: Circuit) -> dict[Node, float]:
+    """The levels on the longest path from each node's result to an output."""
+    found = dict.fromkeys(circuit.nodes, 0.0)
+    for node in reversed(circuit.nodes):
+        for arg in node.args:
+            found[arg] = max(found[arg], found[node] + levels_of(node))
+    return found

@@ -1,0 +1,142 @@
+"""A table, with the logic around it that reads only the same few wires: what one network of LUTs will replace."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from knotsmith.circuit.circuit import Circuit
+from knotsmith.circuit.evaluate import trace
+from knotsmith.circuit.graph import Node, Op
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
+from knotsmith.circuit.packing import BITWISE, Packing, Wire, adds_constant
+from knotsmith.circuit.wiring import WIRING
+from knotsmith.compiler.mapping.levels import runs_of
+from knotsmith.core.arrays import Bools, Ints
+from knotsmith.core.format import MAX_BITS
+
+_DETOUR = 2  # wires past its reach that a region may have for a while, since paths that part often meet again
+_MAX_RANDOM_BITS = 1 << 14  # in a table's distinct words; a larger one would take the annealer minutes
+
+
+def is_mappable(node: Node) -> bool:
+    if node.words is None or node.memory or node.kept or node.luts or node.args[0].width > MAX_NETWORK_INPUTS:
+        return False
+    return node.width * runs_of(node.words) <= _MAX_RANDOM_BITS
+
+
+class Cases(NamedTuple):
+    """A region at every value of its inputs."""
+
+    values: dict[Node, Ints]
+    possible: Bools
+
+
+@dataclass(frozen=True)
+class Region:
+    inputs: tuple[Wire, ...]  # from the lowest bit of its address
+    inner: tuple[Node, ...]  # in order
+    outputs: tuple[Node, ...]  # those of them that something else reads
+
+    def cases(self) -> Cases:
+        cases, possible = np.arange(1 << len(self.inputs)), np.ones(1 << len(self.inputs), bool)
+        # Bits that nothing reads may come from other wires, and any value of those will do.
+        read = (signal for node in self.inner for arg in node.args for signal in _behind(arg))
+        given = {signal: 0 * cases for signal in read if signal not in self.inner}
+        for index, (signal, place) in enumerate(self.inputs):
+            is_sign = signal.is_signed and place == signal.width - 1
+            given[signal] = given[signal] + ((cases >> index & 1) << place) * (-1 if is_sign else 1)
+        for signal, values in given.items():
+            known = next((p + 1 for p in reversed(range(signal.width)) if (signal, p) not in self.inputs), 0)
+            if known < signal.width:
+                possible &= (signal.low >> known <= values >> known) & (values >> known <= signal.high >> known)
+        part = Circuit(tuple(given), self.inner, (), ())
+        found = trace(part, list(given.values()))
+        return Cases({node: np.broadcast_to(values, cases.shape) for node, values in found}, possible)
+
+
+def _behind(node: Node) -> list[Node]:
+    """The signals that a node is wired from."""
+    return [signal for arg in node.args for signal in _behind(arg)] if node.op in WIRING else [node]
+
+
+def regions_of(packing: Packing, reach: int) -> Iterator[Region]:
+    """A region takes in the logic before its table while that leaves it at most `reach` inputs."""
+    finder = _Finder(packing)
+    for node in reversed(packing.logic):
+        if is_mappable(node) and finder.is_free(node):
+            tables = {other for other in packing.logic if is_mappable(other) and other.args[0] is node.args[0]}
+            tables = set(filter(finder.is_free, tables))
+            for inner in (finder.with_followers(finder.grown(tables, reach)), tables, {node}):
+                region = finder.region(inner)
+                if (
+                    region.inputs
+                    and sum(output.width for output in region.outputs) <= MAX_BITS
+                    and not finder.loops(inner)
+                ):
+                    finder.taken |= dict.fromkeys(inner, region)
+                    yield region
+                    break
+
+
+class _Finder:
+    def __init__(self, packing: Packing) -> None:
+        self.packing, self.order = packing, {node: index for index, node in enumerate(packing.wiring.signals)}
+        self.taken: dict[Node, Region] = {}
+
+    def is_free(self, node: Node) -> bool:
+        return node not in self.taken and bool(self.packing.places.get(node))
+
+    def inputs(self, inner: Collection[Node]) -> set[Wire]:
+        return {read[:2] for node in inner for read in self.packing.reads[node] if read.signal not in inner}
+
+    def upstream(self, inner: Collection[Node]) -> set[Node]:
+        """The inputs' signals and all that they wait for, once each region has become a table on all its inputs."""
+        found, pending = set(), [signal for signal, _ in self.inputs(inner)]
+        while pending:
+            if (node := pending.pop()) not in found:
+                found.add(node)
+                region = self.taken.get(node)
+                pending += [wire[0] for wire in region.inputs] if region else [s for a in node.args for s in _behind(a)]
+        return found
+
+    def loops(self, inner: set[Node]) -> bool:
+        return not inner.isdisjoint(self.upstream(inner))
+
+    def grown(self, tables: set[Node], reach: int) -> set[Node]:
+        inner = best = tables
+        reach = max(reach, len(self.inputs(tables)))
+        while len(self.inputs(inner)) <= reach + _DETOUR:
+            best = inner if len(self.inputs(inner)) <= reach and not self.loops(inner) else best
+            sources = sorted({signal for signal, _ in self.inputs(inner)}, key=self.order.__getitem__)
+            wider = [
+                inner | {node} for node in sources if self.is_free(node) and (_is_plain(node) or adds_constant(node))
+            ]
+            if not wider:
+                break
+            inner = min(wider, key=lambda nodes: len(self.inputs(nodes)))
+        return best
+
+    def with_followers(self, inner: set[Node]) -> set[Node]:
+        """And any other logic that reads nothing more. A table's words may yet change, so what reads them stays out."""
+        inputs, upstream, inner = self.inputs(inner), self.upstream(inner), set(inner)
+        for node in self.packing.logic:
+            if self.is_free(node) and _is_plain(node) and node not in upstream:
+                reads = self.packing.reads[node]
+                if all(read[:2] in inputs or (read.signal in inner and read.signal.leeway is None) for read in reads):
+                    inner.add(node)
+        return inner
+
+    def region(self, inner: set[Node]) -> Region:
+        packing = self.packing
+        read = {read.signal for node in packing.logic if node not in inner for read in packing.reads[node]}
+        read |= {signal for signal, _ in packing.outputs}
+        nodes = sorted(inner, key=self.order.__getitem__)
+        inputs = sorted(self.inputs(inner), key=lambda wire: (-self.order[wire[0]], wire[1]))
+        return Region(tuple(inputs), tuple(nodes), tuple(node for node in nodes if node in read))
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether it is logic with no need of a carry chain."""
+    return not node.kept and (node.op in BITWISE or node.op in (Op.LESS, Op.EQUAL) or is_mappable(node))
