@@ -146,7 +146,7 @@ def fit(placed):
         return np.log([estimate(HX._make([*figures, 1])) for estimate in estimators]) - real
 
     def residuals(figures):
-        return np.concatenate([errors(figures), 0.3 * (figures / start - 1)])
+        return np.concatenate([errors(figures), 0.15 * (figures / start - 1)])
 
     figures = least_squares(residuals, start, bounds=(0.01, 10), x_scale=start, diff_step=0.03, max_nfev=8).x.round(2)
     print(f"Standard deviation: {errors(figures).std():.1%}")

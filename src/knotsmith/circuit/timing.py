@@ -6,6 +6,7 @@ figures to nextpnr on some circuits, and checks them on others.
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,25 +21,27 @@ from knotsmith.circuit.packing import ADDERS, LUT_INPUTS, Packing, Read
 MIN_BLOCK_RAM_WORDS = 64
 
 _COMPACT_BITS = 256  # of logic, up to which a circuit's size does not lengthen its routes
+_TILE_BITS = 8  # of logic in one tile, within which every route is short
 
 
 class Delays(NamedTuple):
     """The model's figures. All but `spread`, `overlap` and `margin` are in nanoseconds."""
 
-    register: float = 0.96  # clock to output, and the one long route that a slowest path nearly always has
-    route: float = 0.58  # from a wire with one reader
-    fanout: float = 0.07  # more for each doubling of its readers
-    spread: float = 0.11  # the share by which routes lengthen, for each doubling of the circuit
-    lut: float = 0.38
-    overlap: float = 0.31  # the share of a route and a look-up table that synthesis saves where it may merge the two
-    address: float = 0.82  # each address bit of a table past the fourth
-    chain: float = 0.61  # into a carry chain and out again
-    carry: float = 0.14  # each bit of a chain
-    product: float = 0.48  # each level of a multiplier's tree
-    memory: float = 1.65  # a block RAM's clock to output, beyond a register's
-    enable: float = 4.38  # from the register that drives `en` to every other
-    control: float = 0.37  # each look-up table of a stream's handshake before that
-    margin: float = 1.12  # from nextpnr's usual result to one that it nearly always reaches
+    register: float = 0.76  # clock to output, and the one long route that a slowest path nearly always has
+    route: float = 0.6  # from a wire with one reader
+    fanout: float = 0.05  # more for each doubling of its readers
+    spread: float = 0.13  # the share by which routes lengthen, for each doubling of the circuit
+    crowd: float = 0.12  # more for each doubling of the logic that lies at the reader's depth
+    lut: float = 0.29
+    overlap: float = 0.41  # the share of a route and a look-up table that synthesis saves where it may merge the two
+    address: float = 0.91  # each address bit of a table past the fourth
+    chain: float = 0.74  # into a carry chain and out again
+    carry: float = 0.13  # each bit of a chain
+    product: float = 0.47  # each level of a multiplier's tree
+    memory: float = 1.67  # a block RAM's clock to output, beyond a register's
+    enable: float = 4.41  # from the register that drives `en` to every other
+    control: float = 0.32  # each look-up table of a stream's handshake before that
+    margin: float = 1.09  # from nextpnr's usual result to one that it nearly always reaches
 
 
 HX = Delays()
@@ -75,6 +78,7 @@ class Timing:
         self._packing, self._rams, self._chip, self._delays = packing, rams, chip, delays
         bits = chip.copies * sum(len(packing.places[node]) for node in packing.logic if node not in packing.merged)
         self._stretch = 1 + delays.spread * math.log2(max(bits / _COMPACT_BITS, 1))
+        self._crowds = _crowds(packing)
         self._level = self._route(1) + delays.lut  # one more look-up table on a path
         self._ripples: set[Node] = set()  # logic whose bits settle one after another
         self.steps = {node: self._step(node) for node in packing.logic}
@@ -133,7 +137,8 @@ class Timing:
     def _lag(self, node: Node, read: Read, own: float) -> float:
         """From one wire to bit 0 of the result. It is negative for a wire that joins a long chain near its top."""
         delays = self._delays
-        route = self._route(self._packing.fanout[read.signal, read.place]) + delays.memory * (read.signal in self._rams)
+        route = self._route(self._packing.fanout[read.signal, read.place]) + delays.crowd * self._crowds[node]
+        route += delays.memory * (read.signal in self._rams)
         if node.op is Op.LESS and self._is_chain(node):
             own += delays.carry * (max(arg.width for arg in node.args) - read.lane)
         return route + (delays.lut if read.steers else own) - delays.carry * read.lane * (node in self._ripples)
@@ -158,6 +163,19 @@ class Timing:
 
     def _is_chain(self, node: Node) -> bool:
         return node.op in ADDERS or (node.op is Op.LESS and len(self._packing.reads[node]) > LUT_INPUTS)
+
+
+def _crowds(packing: Packing) -> dict[Node, float]:
+    """For each piece of logic, how many times a tile must double to hold all the logic at the same depth.
+
+    The placer can put the cells of one slow path side by side, but not those of many paths that share their wires.
+    """
+    depth: dict[Node, int] = {}
+    bits: Counter[int] = Counter()
+    for node in packing.logic:
+        depth[node] = 1 + max((depth.get(read.signal, 0) for read in packing.reads[node]), default=0)
+        bits[depth[node]] += len(packing.places[node]) if node.op is Op.TABLE else 1
+    return {node: math.log2(max(bits[number] / _TILE_BITS, 1)) for node, number in depth.items()}
 
 
 def suits_block_ram(node: Node) -> bool:
