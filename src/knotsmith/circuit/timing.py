@@ -27,21 +27,22 @@ _TILE_BITS = 8  # of logic in one tile, within which every route is short
 class Delays(NamedTuple):
     """The model's figures. All but `spread`, `overlap` and `margin` are in nanoseconds."""
 
-    register: float = 0.76  # clock to output, and the one long route that a slowest path nearly always has
-    route: float = 0.6  # from a wire with one reader
+    register: float = 0.98  # clock to output, and the one long route that a slowest path nearly always has
+    route: float = 0.55  # from a wire with one reader
     fanout: float = 0.05  # more for each doubling of its readers
-    spread: float = 0.13  # the share by which routes lengthen, for each doubling of the circuit
+    spread: float = 0.12  # the share by which routes lengthen, for each doubling of the circuit
     crowd: float = 0.12  # more for each doubling of the logic that lies at the reader's depth
-    lut: float = 0.29
-    overlap: float = 0.41  # the share of a route and a look-up table that synthesis saves where it may merge the two
-    address: float = 0.91  # each address bit of a table past the fourth
-    chain: float = 0.74  # into a carry chain and out again
+    lut: float = 0.26
+    overlap: float = 0.53  # the share of a route and a look-up table that synthesis saves where it may merge the two
+    address: float = 0.84  # each address bit of a table past the fourth
+    chain: float = 0.8  # into a carry chain and out again
     carry: float = 0.13  # each bit of a chain
-    product: float = 0.47  # each level of a multiplier's tree
-    memory: float = 1.67  # a block RAM's clock to output, beyond a register's
-    enable: float = 4.41  # from the register that drives `en` to every other
-    control: float = 0.32  # each look-up table of a stream's handshake before that
-    margin: float = 1.09  # from nextpnr's usual result to one that it nearly always reaches
+    snag: float = 0.34  # a chain that the placer has to break in two
+    product: float = 1.17  # each level of a multiplier's tree
+    memory: float = 1.57  # a block RAM's clock to output, beyond a register's
+    enable: float = 4.45  # from the register that drives `en` to every other
+    control: float = 0.53  # each look-up table of a stream's handshake before that
+    margin: float = 1.12  # from nextpnr's usual result to one that it nearly always reaches
 
 
 HX = Delays()
@@ -159,7 +160,16 @@ class Timing:
         if node.op is Op.EQUAL:
             levels = max(math.ceil(math.log2(max(len(self._packing.reads[node]), 1)) / 2), 1)
             return delays.lut + (levels - 1) * self._level
-        return delays.chain if self._is_chain(node) else delays.lut
+        return delays.chain + delays.snag * self._is_broken(node) if self._is_chain(node) else delays.lut
+
+    def _is_broken(self, node: Node) -> bool:
+        """A carry can lose its place beside a look-up table that has taken in a choice and has a constant operand."""
+        if node.op is not Op.ADD_IF and node not in self._packing.merged:
+            return False
+        wires = Counter(read.lane for read in self._packing.reads[node] if not read.steers)
+        return any(
+            wires[lane] < 2 for lane in range(min(wires, default=0) + 1, max(self._packing.places[node], default=0))
+        )
 
     def _is_chain(self, node: Node) -> bool:
         return node.op in ADDERS or (node.op is Op.LESS and len(self._packing.reads[node]) > LUT_INPUTS)
