@@ -17,6 +17,17 @@ def pytest_runtest_setup(item):
         stop(f"not installed: {', '.join(missing)}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _brief_annealing():
+    """Annealing takes seconds of each compile, and a short run takes the same paths as a long one."""
+    from knotsmith.compiler import heats
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(heats, "_WORK", heats._WORK / 20)
+        patch.setattr(heats, "_MOST_WORK", heats._MOST_WORK / 60)
+        yield
+
+
 @pytest.fixture
 def houses():
     """A price that is curved in the size, and depends on the district."""
