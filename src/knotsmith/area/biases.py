@@ -14,6 +14,7 @@ from knotsmith.area.kernels.pricing import free_bias_place
 from knotsmith.area.parts import WINDOW, Addend, Parts, Sketch, Sum, WordTable
 from knotsmith.area.prices import Fabric
 from knotsmith.area.state import State
+from knotsmith.circuit.graph import trailing_zeros
 from knotsmith.network.adder_plan import plan_with_bias
 
 
@@ -84,7 +85,7 @@ class _Mover:
         if not (rest := self._uncarried(part.addends, constant)):
             return
         # Such an adder takes a cell for each bit from the constant's lowest up, and two to end its carry chain.
-        bits = (part.reach + rest).bit_length() - _trailing_zeros(rest)
+        bits = (part.reach + rest).bit_length() - trailing_zeros(rest)
         adder = bits * self.prices.adder_bit + 2 * self.prices.carry_bit
         best = min(self._folds(index, constant, rest), key=lambda fold: fold.growth, default=None)
         if best and best.growth < adder:
@@ -102,7 +103,7 @@ class _Mover:
             # A rounder amount leaves the words' low bits as they are.
             rounded_up = (-(-rest >> place) << place for place in range(addend.place, addend.place + 4))
             for moved in {rest, constant, *rounded_up}:
-                place = min(addend.place, _trailing_zeros(moved))
+                place = min(addend.place, trailing_zeros(moved))
                 words = added + moved >> place
                 wider = Addend(addend.source, int(words.max()).bit_length(), place)
                 addends = (*part.addends[:position], wider, *part.addends[position + 1 :])
@@ -120,7 +121,3 @@ class _Mover:
         positive = [addend for addend in addends if addend.sign > 0 and self.uses_carries]
         _, rest = plan_with_bias([each.bits for each in positive], [each.place for each in positive], constant)
         return rest
-
-
-def _trailing_zeros(number: int) -> int:
-    return (number & -number).bit_length() - 1

@@ -37,7 +37,7 @@ def neuron_sum(operands: Sequence[Summand], bias: int, name: str) -> Node:
         inversion, excess = inverted(negative)
         total, bias = add(total, inversion, f"{name}_net") if plus else inversion, bias - excess
     if bias:
-        place = (bias & -bias).bit_length() - 1
+        place = graph.trailing_zeros(bias)
         total = add(total, Summand(graph.constant(bias >> place), place), f"{name}_biased")
     return graph.shift(total.node, total.place)
 

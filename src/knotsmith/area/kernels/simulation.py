@@ -14,6 +14,7 @@ from knotsmith.area.parts import BIT, FULL, SOURCE, WINDOW, Planes, Shorts, Sing
 from knotsmith.core.arrays import Ints
 from knotsmith.core.jit import borrowing, compiled
 from knotsmith.core.lanes import LANES, add_where, mask_of
+from knotsmith.core.planes import choose, of_four
 
 UNEDITED, CHANGED, NEW = range(3)  # a NEW part has no earlier value
 
@@ -57,25 +58,10 @@ def addresses(planes: Planes, slot: Ints, taps: Ints, rows: int) -> np.ndarray:
 
 
 @compiled
-def _choose(condition: np.uint64, one: np.uint64, zero: np.uint64) -> np.uint64:
-    return zero ^ condition & (zero ^ one)
-
-
-@compiled
-def _of_two(truth: np.int64, at: int, a: np.uint64, b: np.uint64) -> np.uint64:
-    """Four bits of a truth table, from `at` up, as a function of two planes."""
-    first, second = np.uint64(-(truth >> at & 1)), np.uint64(-(truth >> at + 1 & 1))
-    third, fourth = np.uint64(-(truth >> at + 2 & 1)), np.uint64(-(truth >> at + 3 & 1))
-    return _choose(b, _choose(a, fourth, third), _choose(a, second, first))
-
-
-@compiled
 @borrowing
 def _of_four(truth: np.int64, a: Planes, b: Planes, c: Planes, d: Planes, out: Planes) -> None:
     for k in range(len(out)):
-        low = _choose(c[k], _of_two(truth, 4, a[k], b[k]), _of_two(truth, 0, a[k], b[k]))
-        high = _choose(c[k], _of_two(truth, 12, a[k], b[k]), _of_two(truth, 8, a[k], b[k]))
-        out[k] = _choose(d[k], high, low)
+        out[k] = of_four(truth, a[k], b[k], c[k], d[k])
 
 
 @compiled
@@ -95,7 +81,7 @@ def _look_up(node: Any, planes: Planes, slot: Ints, out: Planes, quarters: Plane
         for quarter in range(4):
             _of_four(truth >> 16 * quarter, a, b, c, d, quarters[quarter])
         for k in range(len(plane)):
-            plane[k] = _choose(f[k], _choose(e[k], fourth[k], third[k]), _choose(e[k], second[k], first[k]))
+            plane[k] = choose(f[k], choose(e[k], fourth[k], third[k]), choose(e[k], second[k], first[k]))
 
 
 @compiled

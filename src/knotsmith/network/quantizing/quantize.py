@@ -9,6 +9,7 @@ from scipy import sparse
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit.graph import trailing_zeros
 from knotsmith.core.arrays import Floats, Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
@@ -168,6 +169,6 @@ def _neurons(placed: PlacedLayer, codings: Sequence[Coding], sources: _Sources, 
 
 def _reduced(neuron: Neuron) -> Neuron:
     """Without the low bits that no weight uses."""
-    spare = min([neuron.shift, *((term.weight & -term.weight).bit_length() - 1 for term in neuron.terms)])
+    spare = min([neuron.shift, *(trailing_zeros(term.weight) for term in neuron.terms)])
     terms = tuple(Term(term.source, term.weight >> spare) for term in neuron.terms)
     return replace(neuron, terms=terms, bias=neuron.bias >> spare, shift=neuron.shift - spare)
