@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+_BRIEFER = 20
 
 
 def pytest_runtest_setup(item):
@@ -20,12 +23,22 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _brief_annealing():
     """Annealing takes seconds of each compile, and a short run takes the same paths as a long one."""
+    with pytest.MonkeyPatch.context() as patch:
+        with suppress(ModuleNotFoundError):  # The layers can be tested without the compiler's dependencies.
+            from knotsmith.compiler import heats
+
+            patch.setattr(heats, "_WORK", heats._WORK / _BRIEFER)
+            patch.setattr(heats, "_MOST_WORK", heats._WORK * 2)
+        yield
+
+
+@pytest.fixture
+def full_annealing(monkeypatch):
+    """For inputs of up to 12 bits, the annealing that users get."""
     from knotsmith.compiler import heats
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(heats, "_WORK", heats._WORK / 20)
-        patch.setattr(heats, "_MOST_WORK", heats._MOST_WORK / 60)
-        yield
+    monkeypatch.setattr(heats, "_WORK", heats._WORK * _BRIEFER)
+    monkeypatch.setattr(heats, "_MOST_WORK", heats._WORK)
 
 
 @pytest.fixture

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from knotsmith.banks.check import check
 from knotsmith.banks.description import BankDescription
 from knotsmith.banks.layout import COEFFICIENTS, Misfit, by_address
-from knotsmith.banks.logic import with_each_select
 from knotsmith.banks.members import Corridors, Members
 from knotsmith.circuit import graph, serial
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit.evaluate import evaluate, with_each_select
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler.request import MAX_LISTED_BITS
 from knotsmith.compiler.wide.vectors import telling_codes

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from knotsmith.accuracy.measurement import CodeErrors, measure
-from knotsmith.banks.logic import with_each_select
 from knotsmith.banks.members import Corridors, Members
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit.evaluate import evaluate, with_each_select
 from knotsmith.compiler.request import Request
 from knotsmith.core.errors import VerificationError
 

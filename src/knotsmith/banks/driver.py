@@ -10,19 +10,20 @@ from knotsmith import compiler
 from knotsmith.banks.bank import Bank
 from knotsmith.banks.check import BankErrors, check
 from knotsmith.banks.layout import row_table_bits
-from knotsmith.banks.logic import shared_cores, with_each_select
+from knotsmith.banks.logic import shared_cores
 from knotsmith.banks.members import Corridors, Members, is_several
 from knotsmith.banks.planning import plan
 from knotsmith.banks.separate import multiplexed, own_units
 from knotsmith.banks.stand_ins import with_stand_ins
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.evaluate import tighten
+from knotsmith.circuit.evaluate import tighten, with_each_select
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import polynomial
 from knotsmith.compiler.clocked import best_for_clock, clocking_of, for_each_goal, logic_cost, without_clock
 from knotsmith.compiler.description import CandidateSummary
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, merit
+from knotsmith.compiler.winner import laid_out
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InputError, require_choice, require_integer
 from knotsmith.core.format import Format
@@ -172,8 +173,10 @@ def _in_logic(members: Members, corridors: Corridors, request: Request, advance:
     shared = {candidate.circuit for candidate in found}
 
     def finished(circuit: Circuit) -> Circuit:
+        if circuit not in shared:
+            return circuit
         selects = np.arange(circuit.inputs[1].high + 1)
-        return tighten(circuit, with_each_select(request.input.codes(), selects)) if circuit in shared else circuit
+        return laid_out(tighten(circuit, with_each_select(request.input.codes(), selects)), request)
 
     if not found or request.input.bits <= _TABLE_BITS:
         targets = [members.targets[k] for k in distinct]
@@ -190,7 +193,9 @@ def _in_ram(
     """`headroom` is None for a bank with no write port."""
     if request.architecture not in ("auto", *polynomial.NAMES.values()):
         raise InputError(f"A bank in a RAM is linear, quadratic or cubic, and not {request.architecture}. Choose one.")
-    layout, words = plan(corridors, without_clock(request)[0].job, headroom, advance)
+    job = without_clock(request)[0].job
+    # The logic around a RAM is left to synthesis.
+    layout, words = plan(corridors, replace(job, device=replace(job.device, lut_inputs=0)), headroom, advance)
     rows = np.searchsorted(corridors.distinct, corridors.first_equal[members.owners])
     words = words[: rows.max() + 1]  # Any others are for stand-ins.
     saved_bits = (members.channels - len(words)) * len(layout.starts) * layout.word_bits

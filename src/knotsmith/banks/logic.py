@@ -12,21 +12,20 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.banks.choosing import Chooser, bank_circuit
 from knotsmith.circuit import graph
-from knotsmith.circuit.evaluate import tighten
 from knotsmith.circuit.graph import Node
-from knotsmith.circuit.timing import delay
 from knotsmith.compiler import polynomial
-from knotsmith.compiler.cost import Parts, parts_of
+from knotsmith.compiler.cost import Parts
+from knotsmith.compiler.heats import with_luts
+from knotsmith.compiler.mapping.sums import with_sums_rebuilt
 from knotsmith.compiler.operand import Build, Core, Operand
 from knotsmith.compiler.polynomial.segmenter import Memory, Scope, Sets, find_sets
 from knotsmith.compiler.polynomial.space import Sizing, Space
 from knotsmith.compiler.reductions import MAGNITUDE, RAMPS, SHIFT, TAILS, Reduction, reductions_of
-from knotsmith.compiler.search import Candidate, Job
+from knotsmith.compiler.search import Candidate, Job, priced
 from knotsmith.compiler.walk import Walk
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 
-_PROBED_CODES = 1 << 12  # of each channel, to estimate a candidate's size
 _RANKING_TRIALS = 24  # to tell which of a function's reductions leaves the cheapest core
 # Which reductions a function may use. What is best for each alone need not be best for all: one function's flat tails
 # save no address bit that another needs, one function's fold makes every function pay for the inverters, and its shift
@@ -68,17 +67,13 @@ def shared_cores(
             contender.walk.advance(int(trials / (1 + max(job.input.bits - 16, 0) / 2)))
             advance()
         contenders = [contender for contender in contenders if contender.cost < np.inf]
-    return [
+    found = [
         candidate
         for contender in contenders
         for core in contender.walk.cores(job.effort.finalists)
         for candidate in _finished(contender.reductions, core, sections, job)
     ]
-
-
-def with_each_select(codes: Ints, selects: Ints) -> Ints:
-    """Rows of (x, select)."""
-    return np.c_[np.tile(codes, len(selects)), np.repeat(selects, len(codes))]
+    return with_luts(found, replace(job, both_goals=False), advance) if found and job.device.lut_inputs else found
 
 
 def _overhead(reduction: Reduction, job: Job) -> float:
@@ -194,11 +189,11 @@ def _finished(reductions: Sequence[Reduction], core: Core, sections: Ints, job: 
     except InfeasibleError:  # wider than the evaluator's integers
         return
     circuit = bank_circuit(x, chooser.select, y, job.input, job.output, len(sections))
-    codes = np.arange(job.input.min_code, job.input.max_code + 1, (1 << job.input.bits) // _PROBED_CODES | 1)
-    sized = tighten(circuit, with_each_select(codes, np.arange(len(sections))))
+    if job.device.lut_inputs:
+        circuit = with_sums_rebuilt(circuit, job.device.lut_inputs, for_speed=job.device.wants_speed)
     steps = tuple(dict.fromkeys(step for reduction in reductions for step in reduction.steps))
-    cost = job.device.cost(parts_of(sized, job.device))
-    yield Candidate(core.architecture, steps, core.summary, cost, delay(sized), circuit)
+    unpriced = Candidate(core.architecture, steps, core.summary, 0, 0, circuit, for_speed=job.device.wants_speed)
+    yield priced(unpriced, job.device)
 
 
 def _shared_operand(operands: Sequence[Operand], chooser: Chooser) -> Operand:

@@ -7,13 +7,13 @@ import numpy as np
 
 from knotsmith import compiler
 from knotsmith.banks.choosing import Chooser, bank_circuit
-from knotsmith.banks.logic import with_each_select
 from knotsmith.circuit import graph
-from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit.evaluate import evaluate, with_each_select
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate
+from knotsmith.compiler.winner import laid_out
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import VerificationError
 from knotsmith.core.target import Target
@@ -32,7 +32,7 @@ def multiplexed(units: Sequence[compiler.Design], sections: Ints, request: Reque
     """Channel k is `units[sections[k]]`, on every code that the unit's own test bench has."""
     chooser, x = Chooser(sections), graph.port(request.input)
     y = chooser.choose([unit.circuit.instantiate([x], f"f{k}_")[0] for k, unit in enumerate(units)], "selected")
-    circuit = bank_circuit(x, chooser.select, y, request.input, request.output, len(sections))
+    circuit = laid_out(bank_circuit(x, chooser.select, y, request.input, request.output, len(sections)), request)
     for channel, unit in enumerate(units[section] for section in sections):
         codes = unit.input.codes() if unit.hardware.test_codes is None else unit.hardware.test_codes[:, 0]
         if (evaluate(circuit, with_each_select(codes, np.array([channel])))[:, 0] != unit.evaluate(codes)).any():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.graph import Node, Op, constant
+from knotsmith.circuit.graph import Node, Op, bits, constant, words_of_luts
 from knotsmith.core.arrays import Ints
 
 _CHUNK = 1 << 14  # keeps the live values in cache
@@ -63,6 +63,11 @@ def evaluate(circuit: Circuit, codes: Ints) -> Ints:
     return result
 
 
+def with_each_select(codes: Ints, selects: Ints) -> Ints:
+    """Rows of (x, select), for a bank."""
+    return np.c_[np.tile(codes, len(selects)), np.repeat(selects, len(codes))]
+
+
 def tighten(circuit: Circuit, codes: Ints | None = None) -> Circuit:
     """Narrow each range of a one-input circuit to the values that occur, over every input code.
 
@@ -86,7 +91,17 @@ def tighten(circuit: Circuit, codes: Ints | None = None) -> Circuit:
             if node.op is Op.ADD_IF and args[0].low:
                 return replace(node, op=Op.ADD, args=args[1:], low=low, high=high)
             return args[2 if node.op is Op.SELECT and not args[0].low else 1]
-        words = None if node.words is None else np.clip(node.words[: 1 << args[0].width], low, high)
-        return replace(node, args=args, low=low, high=high, words=words, leeway=None)
+        node = replace(node, args=args, low=low, high=high, leeway=None)
+        if node.words is not None:
+            words = words_of_luts(node) if node.luts else node.words[: 1 << args[0].width]
+            return replace(node, words=np.clip(words, low, high))
+        return args[0] if _changes_nothing(node) else node
 
     return circuit.rewritten(narrowed)
+
+
+def _changes_nothing(node: Node) -> bool:
+    """Whether it is an unlabelled slice that takes all of its argument."""
+    if node.op is not Op.SLICE or node.amount or node.name or node.kept or node.block:
+        return False
+    return bits(node.args[0], 0, node.size, signed=node.signed) is node.args[0]

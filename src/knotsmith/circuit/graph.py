@@ -122,6 +122,13 @@ class Node:
         return f"<{self.op} {self.name} in [{self.low}, {self.high}]>"
 
 
+def words_of_luts(node: Node) -> Ints:
+    """What a table's LUTs give at each address. Where that is outside its range, the address cannot occur."""
+    assert node.luts
+    rows = node.luts.signals()[list(node.luts.outputs[: node.width]), : 1 << node.args[0].width]
+    return words_from_bits(rows, signed=node.is_signed)
+
+
 def port(form: Format, name: str = "x") -> Node:
     return Node(Op.INPUT, (), form.min_code, form.max_code, name=name)
 

@@ -11,6 +11,7 @@ import numpy as np
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import trace
+from knotsmith.circuit.expansion import expanded
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.luts import MAX_NETWORK_INPUTS, LutNetwork
 from knotsmith.core.format import MAX_BITS, Format
@@ -67,7 +68,7 @@ def from_fields(fields: Mapping[str, Any]) -> Circuit:
         raise ValueError("the circuit's outputs do not fit their formats")
     _check_latency(circuit)
     if len(circuit.data_formats) == 1 and sum(form.bits for form in ins) <= _MAX_CHECKED_BITS:
-        _check_ranges(circuit)
+        _check_ranges(expanded(circuit))
     return circuit
 
 
@@ -109,13 +110,10 @@ def _luts_give_words(node: Node) -> bool:
     if network is None:
         return True
     assert node.words is not None
-    if not (address.width <= network.inputs <= MAX_NETWORK_INPUTS and network.is_sound()):
+    fits = address.width <= network.inputs <= MAX_NETWORK_INPUTS and node.width <= len(network.outputs)
+    if not (fits and network.is_sound()):
         return False
-    bits = network.signals()[list(network.outputs[: node.width]), : len(node.words)]
-    words = graph.words_from_bits(bits, signed=node.is_signed)
-    # A word outside the node's range is never read, and may have been clipped or wrapped.
-    same = (words == node.words) | (node.words == node.low) | (node.words == node.high)
-    return len(bits) == node.width and bool(same.all())
+    return np.array_equal(np.clip(graph.words_of_luts(node), node.low, node.high), node.words)
 
 
 def _check_ranges(circuit: Circuit) -> None:

@@ -63,13 +63,15 @@ def clocking_of(circuit: Circuit, request: Request, cost: float) -> Clocking | N
 
 def logic_cost(circuit: Circuit, request: Request) -> float:
     """With each memory left out, as though its word came from a port and its address went to one."""
+    device = request.priced
     if addresses := [node.args[0] for node in circuit.nodes if node.memory]:
+        device = replace(device, lut_inputs=0)  # The logic around a memory is left to synthesis.
         circuit = replace(circuit, outputs=(*circuit.outputs, *addresses)).rewritten(
             lambda node, args: (
                 replace(node, op=Op.INPUT, args=(), words=None, memory="") if node.memory else replace(node, args=args)
             )
         )
-    return request.priced.cost(parts_of(circuit, request.priced))
+    return device.cost(parts_of(circuit, device))
 
 
 def _clocker(circuit: Circuit, request: Request, cost: float) -> Clocker:

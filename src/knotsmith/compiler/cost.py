@@ -9,7 +9,7 @@ import numpy as np
 
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
+from knotsmith.circuit.luts import MAX_NETWORK_INPUTS, Lut
 from knotsmith.circuit.packing import Packing
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.compiler.decision_diagram import census, columns
@@ -100,13 +100,16 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
     for output in circuit.outputs:
         read.update(bit[:2] for bit in wiring.bits(output, output.width))
     inner: set[Node] = set()
+    networks: set[tuple[Node, tuple[Lut, ...]]] = set()
     tables: defaultdict[tuple[Bit, ...], list[np.ndarray]] = defaultdict(list)
     for node in reversed(wiring.signals):
         used = [place for place in range(node.width) if read[node, place]]
         if not used or node.op is Op.INPUT:
             continue
         operands = wiring.operands(node)
-        if node.op is Op.TABLE:
+        if node.luts and device.prices.get("lut"):  # a function unit within a network
+            networks.add((node.args[0], node.luts.luts))
+        elif node.op is Op.TABLE:
             assert node.words is not None
             parts["byte"] += len(node.words) * word_bytes(node.width)
             if node.kept and device.prices.get("kept") and len(operands[0]) <= 6:
@@ -145,6 +148,7 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
         read.update(bit[:2] for bits in operands for bit in bits)
     for address, group in tables.items():
         _add_table(parts, np.vstack(group), address, device)
+    parts["lut"] = sum(bool(lut.sources) for _, luts in networks for lut in luts)
     parts["excess_byte"] = max(parts["byte"] - _SMALL_TABLES, 0)
     parts["operation"] = sum(operations(node.op, node.width) for node in circuit.nodes)
     return parts

@@ -10,7 +10,7 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.evaluate import evaluate, tighten
+from knotsmith.circuit.evaluate import evaluate, tighten, with_each_select
 from knotsmith.circuit.timing import delay
 from knotsmith.compiler import polynomial, searched
 from knotsmith.compiler.cost import Device, Parts, parts_of
@@ -206,7 +206,8 @@ def _finished(reduction: Reduction, core: Core, job: Job) -> Iterator[Candidate]
 def priced(candidate: Candidate, device: Device) -> Candidate:
     """With the cost and the delay that its circuit would have, were each signal only as wide as it needs to be."""
     circuit = candidate.circuit
-    sized = tighten(circuit, _probes(circuit.input_formats[0], np.array(candidate.boundaries, np.int64)))
+    codes = _probes(circuit.input_formats[0], np.array(candidate.boundaries, np.int64))
+    sized = tighten(circuit, with_each_select(codes, np.arange(circuit.channels)) if circuit.channels else codes)
     return replace(candidate, cost=device.cost(parts_of(sized, device)), delay=delay(sized))
 
 

@@ -40,12 +40,12 @@ def choose(
             [each for each in found if (each.architecture, each.reductions, each.summary) not in names],
         )
     if request.clock:
-        found = best_for_clock(found, request, lambda circuit: whole(_laid_out(tighten(circuit), request)))
+        found = best_for_clock(found, request, lambda circuit: whole(laid_out(tighten(circuit), request)))
     elif request.effort == "high" and request.device in _FAMILIES:
         found = _measured(found, request, advance)
     for place, candidate in enumerate(found):
         if passed := checked(candidate, corridor):
-            winner = replace(passed[0], circuit=_laid_out(passed[0].circuit, request))
+            winner = replace(passed[0], circuit=laid_out(passed[0].circuit, request))
             return [winner, *_each_once(winner, found[place + 1 :]), *unmapped], passed[1]
         # Every candidate is built to stay in the corridor. The tests turn this warning into an error.
         warnings.warn(
@@ -63,7 +63,8 @@ def choose(
     )
 
 
-def _laid_out(circuit: Circuit, request: Request) -> Circuit:
+def laid_out(circuit: Circuit, request: Request) -> Circuit:
+    """With the fences that its device needs. Its ranges must be final, since they settle what can share a LUT."""
     return fenced(circuit, size) if (size := request.priced.lut_inputs) else circuit
 
 
@@ -82,7 +83,7 @@ def _measured(found: list[Candidate], request: Request, advance: Callable[[], No
     for candidate in found[:_SYNTHESISED]:
         if candidate.cost <= 1.3 * found[0].cost + 10 or not leaders:
             counts = synthesize(
-                _laid_out(tighten(candidate.circuit), request), request.name, families=family, timing=False
+                laid_out(tighten(candidate.circuit), request), request.name, families=family, timing=False
             )
             leaders.append(replace(candidate, measured=getattr(counts, figure)))
             advance()

@@ -8,6 +8,8 @@ from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.packing import ADDERS, BITWISE, LUT_INPUTS, Packing, adds_constant
 from knotsmith.circuit.wiring import Bit
 
+_SUMS = (Op.ADD, Op.SUBTRACT)
+
 
 def logic_luts(packing: Packing) -> int:
     """All but those of tables, comparisons and products."""
@@ -69,10 +71,11 @@ def fenced(circuit: Circuit, lut_inputs: int) -> Circuit:
     packing, exposed = Packing(circuit, lut_inputs), set()
     readers = Counter(signal for reads in packing.reads.values() for signal in {read.signal for read in reads})
     for node, reads in packing.reads.items():
-        is_mapped = node.op not in ADDERS or (lut_inputs > LUT_INPUTS and not adds_constant(node))
+        # A conditional adder ends in a choice, which synthesis maps as it does any other.
+        is_mapped = node.op not in _SUMS or (lut_inputs > LUT_INPUTS and not adds_constant(node))
         if is_mapped and not (node.memory or node.op is Op.MULTIPLY):
-            exposed |= {read.signal for read in reads if read.signal.op in BITWISE}
-        elif node.op in ADDERS:
+            exposed |= {read.signal for read in reads if read.signal.op in BITWISE | {Op.ADD_IF}}
+        elif node.op in _SUMS:
             # Yosys would join the two adders into a carry-save one, which takes a LUT a bit more.
             whole = (bits[0].signal for bits in packing.wiring.operands(node) if _is_whole_sum(bits))
             exposed |= {signal for signal in whole if signal and readers[signal] == 1}
@@ -85,6 +88,6 @@ def fenced(circuit: Circuit, lut_inputs: int) -> Circuit:
 def _is_whole_sum(bits: list[Bit]) -> bool:
     """Whether an operand is all of a sum, with at most zeros above it."""
     signal = bits[0].signal
-    if signal is None or signal.op not in (Op.ADD, Op.SUBTRACT):
+    if signal is None or signal.op not in _SUMS:
         return False
     return all(bit == (Bit(signal, place) if place < signal.width else Bit(None)) for place, bit in enumerate(bits))

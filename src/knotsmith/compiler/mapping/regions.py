@@ -1,7 +1,7 @@
 """A table, with the logic around it that reads only the same few wires: what one network of LUTs will replace."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +51,18 @@ class Region:
             known = next((p + 1 for p in reversed(range(signal.width)) if (signal, p) not in self.inputs), 0)
             if known < signal.width:
                 possible &= (signal.low >> known <= values >> known) & (values >> known <= signal.high >> known)
-        part = Circuit(tuple(given), self.inner, (), ())
-        found = trace(part, list(given.values()))
-        return Cases({node: np.broadcast_to(values, cases.shape) for node, values in found}, possible)
+        part, wrapped = Circuit(tuple(given), self.inner, (), ()), {signal: signal for signal in given}
+        for node in part.nodes[len(given) :]:
+            wrapped[node] = wrapping(replace(node, args=tuple(wrapped[arg] for arg in node.args)))
+        found = dict(trace(replace(part, outputs=tuple(wrapped[node] for node in self.inner)), list(given.values())))
+        return Cases({node: np.broadcast_to(found[new], cases.shape) for node, new in wrapped.items()}, possible)
+
+
+def wrapping(node: Node) -> Node:
+    """The node modulo its width, as hardware computes it, for where its arguments may take it out of its range."""
+    if node.op in (Op.CONSTANT, Op.SLICE, Op.TABLE, Op.LESS, Op.EQUAL):
+        return node
+    return Node(Op.SLICE, (node,), node.low, node.high, size=node.width, signed=node.is_signed)
 
 
 def _behind(node: Node) -> list[Node]:

@@ -13,7 +13,7 @@ from knotsmith.circuit.luts import MAX_NETWORK_INPUTS, Lut, LutNetwork
 from knotsmith.circuit.packing import Packing, Wire
 from knotsmith.compiler.mapping.annealing import Wanted, anneal
 from knotsmith.compiler.mapping.levels import annealed_levels, remaining, runs_of
-from knotsmith.compiler.mapping.regions import Cases, Region, regions_of
+from knotsmith.compiler.mapping.regions import Cases, Region, regions_of, wrapping
 from knotsmith.compiler.mapping.shannon import Expander
 from knotsmith.core.arrays import Ints
 
@@ -22,7 +22,7 @@ _MOST_SLACK = 3  # levels
 
 
 def with_tables_mapped(circuit: Circuit, lut_inputs: int, work: float, *, for_speed: bool, seed: int = 0) -> Circuit:
-    """`work` is shared among the tables: see `anneal`."""
+    """`work` is shared among the tables: see `anneal`. Some ranges of the result are true only after `tighten`."""
     packing, after = Packing(circuit), remaining(circuit)
     # For speed, each piece of logic that a region takes in can save a level.
     regions = list(regions_of(packing, MAX_NETWORK_INPUTS - 1 if for_speed else _AREA_REACH))
@@ -39,7 +39,7 @@ def with_tables_mapped(circuit: Circuit, lut_inputs: int, work: float, *, for_sp
         wanted = Wanted(choices, deadlines, spare_levels=0 if for_speed else 2)
         found = anneal(first, wanted, lut_inputs, work * share / max(sum(shares), 1), seed)
         networks |= _each_output(region, packing, found)
-    return _replaced(circuit, networks)
+    return _replaced(packing, networks)
 
 
 def _needs(network: LutNetwork, owners: Sequence[Node], lut_inputs: int, for_speed: bool) -> dict[Node, int]:
@@ -94,13 +94,22 @@ def _each_output(region: Region, packing: Packing, network: LutNetwork) -> dict[
     }
 
 
-def _replaced(circuit: Circuit, networks: Mapping[Node, tuple[Region, LutNetwork]]) -> Circuit:
+def _replaced(packing: Packing, networks: Mapping[Node, tuple[Region, LutNetwork]]) -> Circuit:
+    """Bits that nothing reads have become 0, so the values that follow are right only in the bits that are read."""
+    circuit = packing.circuit
     new: dict[Node, Node] = {node: node for node in circuit.inputs}
     addresses: dict[Region, Node] = {}
+    partly_right = {node for node in networks if len(packing.places[node]) < node.width}
+    for node in circuit.nodes:
+        if node not in networks and not partly_right.isdisjoint(node.args):
+            partly_right.add(node)
 
     def copy(node: Node) -> Node:
-        if node not in new:
-            new[node] = table(node) if node in networks else replace(node, args=tuple(map(copy, node.args)))
+        if node in networks and node not in new:
+            new[node] = table(node)
+        elif node not in new:
+            copied = replace(node, args=tuple(map(copy, node.args)))
+            new[node] = wrapping(copied) if node in partly_right else copied
         return new[node]
 
     def table(node: Node) -> Node:

@@ -23,10 +23,11 @@ from knotsmith.compiler.wide.check import check
 from knotsmith.compiler.wide.narrowing import CoreRegion, Narrowing
 from knotsmith.compiler.wide.octaves import octave_narrowings
 from knotsmith.compiler.wide.window import window_narrowings
-from knotsmith.compiler.winner import choose
+from knotsmith.compiler.winner import choose, laid_out
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.target import Target
 
+_OCTAVE_WORK = 3e4  # of the annealer, on the short tables that are addressed by the octave
 _COMFORTABLE_BITS = 20  # of a core that a refusal may suggest; a wider one is slow to search
 
 
@@ -70,7 +71,12 @@ def _require_possible(allowance: Allowance) -> None:
 def _whole(narrowing: Narrowing, request: Request, core: Circuit) -> Circuit:
     x = graph.port(request.input)
     y = narrowing.build(x, lambda index: core.instantiate([index])[0])
-    return Circuit((x,), (y,), (request.input,), (request.output,))
+    circuit, device = Circuit((x,), (y,), (request.input,), (request.output,)), request.priced
+    if device.lut_inputs:
+        from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
+
+        circuit = with_tables_mapped(circuit, device.lut_inputs, _OCTAVE_WORK, for_speed=device.wants_speed)
+    return laid_out(circuit, request)
 
 
 def _wrapped(found: list[Candidate], narrowing: Narrowing, request: Request) -> list[Candidate]:
