@@ -16,10 +16,11 @@ from knotsmith.compiler.mapping.sweeps import NOISE, WEIGHT, Draft, Goal, Mood, 
 from knotsmith.core.arrays import Ints
 
 _HOT, _COLD = 0.25, 0.1  # temperatures, in wrong bits
-_LENIENT = 0.7  # the share of a run in which wrong bits are tolerated
-_PATCHED = 0.85  # the share after which a network that has never been right is made so
-_TOLERANCE = 1.4  # wrong bits for each LUT at first, with 64 cases
-_MENDED = 30  # wrong bits past the tolerance for each further LUT put back, with 64 cases
+_LENIENT = 0.8  # the share of a run in which wrong bits are tolerated
+_PATCHED = 0.88  # the share after which a network that has never been right is made so
+_EASING = 1.5  # the power by which the tolerance falls, since the last errors take longest
+_TOLERANCE = 2.5  # wrong bits for each LUT at first, with 64 cases
+_MENDED = 20  # wrong bits past the tolerance for each further LUT put back, with 64 cases
 _WAITS = 60  # times in a run that it can wait in vain for the errors to go
 _RETURN_WORK = 60  # of each edit that is made in Python
 _MOST_SWEEPS = 200  # for each LUT of the first draft; more find no more
@@ -71,7 +72,7 @@ def _annealed(start: Draft, goal: Goal, spare_levels: int, work: float, seed: in
         goal = goal._replace(deadlines=np.maximum(deadlines - math.ceil(spare_levels * lenience), 1))
         scratch = scratch if len(draft.truths) <= len(scratch.keys) else scratch_for(draft, goal)
         mood = Mood(weights, np.rint(gumbel * (_COLD + (_HOT - _COLD) * lenience)).astype(np.int32), state)
-        tolerated = int(lenience * _TOLERANCE * count * together)
+        tolerated = int(lenience**_EASING * _TOLERANCE * count * together)
         stride = _sweep_work(count, goal, draft.sources.shape[1]) / work
         made, wrong, spare, stand_in = sweep(draft, goal, mood, scratch, tolerated, max(int(1 / _WAITS / stride), 3))
         progress += (made + 0.5) * stride + _RETURN_WORK / work

@@ -85,32 +85,38 @@ class _Rebuilder:
         others = [term for term in terms if term is not flag]
         if flag and len(others) > 1:
             # Without the flag, to learn the places of the adders; then with it in those whose places add up to its own.
-            left = 2.0**flag.place
-            carried: list[int] = []
-            for place, index in sorted(((p, i) for i, p in enumerate(self.joined(others, label, {})[1])), reverse=True):
+            left, carries = 2.0**flag.place, {}
+            for number, place in sorted(self.joined(others, label, {})[1].items(), key=lambda item: -item[1]):
                 if 2.0**place <= left:
-                    left, carried = left - 2.0**place, [*carried, index]
+                    left, carries[number] = left - 2.0**place, flag.value
             if not left:
-                return self.joined(others, label, dict.fromkeys(carried, flag.value))[0]
+                return self.joined(others, label, carries)[0]
         return self.joined(terms, label, {})[0]
 
-    def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> tuple[Node, list[int]]:
-        """The sum, and the place of each adder's carry input. `carries` has those inputs, by the adder's number."""
-        places: list[int] = []
+    def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> tuple[Node, dict[int, int]]:
+        """The sum, and the place of each free carry input. `carries` has those inputs. Both go by the adder's number."""
+        places: dict[int, int] = {}
         pending = [(arrival(term.value, self.times), term) for term in terms]
-        while len(pending) > 1:
+        for number in range(1, len(terms)):
             pending.sort(key=lambda entry: (entry[0] * self.for_speed, entry[1].top))
             (early, a), (late, b), *pending = pending
-            a, b = sorted((a, b), key=lambda term: term.place)
+            a, b = sorted((a, b), key=lambda term: (term.place, self.is_gated(term.value)))
             # Bits under every other term's, and under the point, cannot change the result.
             floor = max(min(0, b.place, *(term.place for _, term in pending)), a.place)
             low, gap = graph.shift(a.value, a.place - floor), b.place - floor
-            name = f"{label}_sum{len(places) + 1}" if pending else label
-            upper = self.adder(graph.shift(low, -gap), b.value, carries.get(len(places)), name)
-            places.append(b.place)
+            name = f"{label}_sum{number}" if pending else label
+            if self.is_gated(b.value):
+                condition, addend, _ = b.value.args
+                upper = graph.add_if(condition, graph.shift(low, -gap), addend).named(name, b.value.note)
+            else:
+                upper, places[number] = self.adder(graph.shift(low, -gap), b.value, carries.get(number), name), b.place
             total = Summand(graph.concatenate(upper, graph.bits(low, 0, gap), gap), floor)
             pending.append((max(early, late) + ADDER_LEVELS, total))
         return graph.shift(pending[0][1].value, pending[0][1].place), places
+
+    def is_gated(self, node: Node) -> bool:
+        """Whether a term is a value or 0, and the choice can share the LUTs that come after an adder's chain."""
+        return not self.before_chain and node.op is Op.SELECT and node.args[2].low == node.args[2].high == 0
 
     def adder(self, a: Node, b: Node, carry: Node | None, name: str) -> Node:
         one = graph.constant(1)

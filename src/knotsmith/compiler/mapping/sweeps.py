@@ -19,7 +19,7 @@ Weights = NDArray[np.int32]
 
 WEIGHT = 16  # of a bit that has long been right
 NOISE = 4096  # places at which a run of noise may start
-_GROWTH, _HEAVIEST = 4, 200  # of a wrong bit's weight: in each sweep, and in all
+_GROWTH, _HEAVIEST = 2, 200  # of a wrong bit's weight: in each sweep, and in all
 _REWIRINGS = 2  # of a LUT in one move, at most
 _FORBIDDEN = 1 << 20
 

@@ -9,7 +9,7 @@ from knotsmith.circuit.graph import Node, width_of
 from knotsmith.circuit.luts import MAX_NETWORK_INPUTS
 from knotsmith.compiler.decision_diagram import anneal_choices
 from knotsmith.compiler.operand import Operand, roundest
-from knotsmith.compiler.polynomial.datapath import Datapath, Row
+from knotsmith.compiler.polynomial.datapath import Datapath, Row, shifter_stride
 from knotsmith.compiler.polynomial.segmenter import Sets
 from knotsmith.compiler.polynomial.selector import Selection
 from knotsmith.core.arrays import Ints
@@ -52,11 +52,13 @@ def build_core(
 def build_along(operand: Operand, selection: Selection, aligned: Ints, digits: int) -> Node:
     """t, which in each segment spans `2**aligned` offsets."""
     least, span = int(aligned.min()), int(aligned.max() - aligned.min())
-    amount = selection.table(aligned - least).named("scale", f"t spans 2^({least} + scale) codes")
+    stride = shifter_stride(aligned)
+    note = f"t spans 2^({least} + {f'{stride} ' * (stride > 1)}scale) codes"
+    amount = selection.table((aligned - least) // stride).named("scale", note)
     t = operand.unflipped(least - digits, digits + span)
-    for place in reversed(range(span.bit_length())):
-        kept = digits + (1 << place) - 1
-        t = graph.select(graph.bits(amount, place), graph.bits(t, 1 << place, kept), graph.bits(t, 0, kept))
+    for place in reversed(range((span // stride).bit_length())):
+        kept = digits + (stride << place) - stride
+        t = graph.select(graph.bits(amount, place), graph.bits(t, stride << place, kept), graph.bits(t, 0, kept))
         t = t.named("aligned")
     return operand.flipped(t, digits).named("along", "t, the place in the segment")
 

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from knotsmith.core.arrays import Ints
+
 
 class Product(NamedTuple):
     """One multiplication by the offset t, and the coefficient that feeds it."""
@@ -76,6 +80,11 @@ class Datapath:
         """For each product, its rows from the least significant."""
         factors = [inner.total for inner in self.fractions()[1:]]
         return [_rows(p, f, self.digits, self.booth) for p, f in zip(self.products, factors, strict=True)]
+
+
+def shifter_stride(aligned: Ints) -> int:
+    """The places that t moves for each step of the shifter, where its segments line it up for `2**aligned` offsets."""
+    return max(int(np.gcd.reduce(aligned - aligned.min())), 1)
 
 
 @cache

@@ -9,7 +9,7 @@ from knotsmith.circuit.graph import Op, width_of
 from knotsmith.compiler.cost import Device, Parts, add_product, add_tables, add_unseen_table, operations
 from knotsmith.compiler.mapping.levels import ADDER_LEVELS
 from knotsmith.compiler.polynomial import selector
-from knotsmith.compiler.polynomial.datapath import Datapath
+from knotsmith.compiler.polynomial.datapath import Datapath, shifter_stride
 from knotsmith.compiler.polynomial.segmenter import Sets
 from knotsmith.core.arrays import Ints
 
@@ -21,10 +21,13 @@ def core_score(
 ) -> float:
     """With one set for each segment, whose t spans `2**aligned` offsets. `uniform` rules out numbered segments."""
     count, widths = len(sets.start), _widths(sets.coefficients)
-    parts = datapath_parts(datapath, sets.coefficients, in_trees=bool(device.lut_inputs))
+    parts = datapath_parts(datapath, sets.coefficients, device.lut_inputs)
     least, greatest = int(aligned.min()), int(aligned.max())
-    shifts = (greatest - least).bit_length()
-    parts["choice"] += min(datapath.digits, greatest) * max(shifts, corridor.folded) + (greatest - least) // 2
+    shifts = ((greatest - least) // shifter_stride(aligned)).bit_length()
+    choices = min(datapath.digits, greatest) * max(shifts, corridor.folded) + (greatest - least) // 2 * (shifts > 1)
+    if device.lut_inputs == 6:  # which makes two choices at once, and takes a lone inversion into the rows
+        choices = min(datapath.digits, greatest) * ((shifts + 1) // 2)
+    parts["lut" if device.lut_inputs else "choice"] += choices
     parts["operation"] += 6 * shifts + (datapath.digits != greatest)
     address, index = corridor.bits - int(sets.size.min()), (count - 1).bit_length()
     arithmetic = parts["level"]
@@ -39,7 +42,7 @@ def core_score(
     add_unseen_table(numbered, count * max(address - index, 1), [index], device, corridor.folded)
     numbered["byte"] += 1 << min(address, selector.address_bits(count))
     for tables in (direct, numbered):
-        tables["choice"] += address * corridor.folded * bool(device.lut_inputs)  # the address's own inverters
+        tables["lut"] += address * corridor.folded * bool(device.lut_inputs)  # the address's own inverters
         # The shifter runs beside the coefficients' tables, after a shallow one of its own.
         tables["level"] = max(tables["level"], arithmetic + (_SCALE_LEVELS + shifts) * (shifts > 0))
     score = device.score(direct) if uniform or address <= index + selector.MAX_SPARE_BITS else math.inf
@@ -47,7 +50,7 @@ def core_score(
     return (score if uniform else min(score, device.score(numbered))) * (1 + 0.01 * math.log2(count))
 
 
-def datapath_parts(datapath: Datapath, coefficients: Ints, *, in_trees: bool = False) -> Parts:
+def datapath_parts(datapath: Datapath, coefficients: Ints, lut_inputs: int = 0) -> Parts:
     """What `build_datapath` makes for these (segments, degree + 1) coefficients."""
     parts, fractions, products, widths = Parts(float), datapath.fractions(), datapath.rows(), _widths(coefficients)
     factor = np.abs(coefficients[:, -1])
@@ -63,14 +66,19 @@ def datapath_parts(datapath: Datapath, coefficients: Ints, *, in_trees: bool = F
             # `top` is the largest value of this row, and `reach` that of the sum of the rows so far.
             top = peak * 2.0 ** min(row.shift, 0) * (2 if row.mask == 3 and not row.halved else 1)
             reach = reach / 2**row.dropped / (2 if row.bias == 2 else 1) + top * 2.0 ** max(row.shift, 0)
-            parts["multiple" if row.mask == 3 else "choice"] += int(top).bit_length() + (row.mask == 3)
+            # An adder's LUTs have room for a row of one digit, and with six inputs for any row.
+            shares_adder = index > 0 if lut_inputs == 6 else lut_inputs and row.mask == 1 and len(products[k]) > 1
+            if not shares_adder:
+                parts["multiple" if row.mask == 3 or lut_inputs else "choice"] += int(top).bit_length() + (
+                    row.mask == 3
+                )
             parts["sum"] += max(int(reach).bit_length() + 1 - max(row.shift, 0), 0) * (index > 0) - row.dropped
         # Centred on its pivot, t is at most a half in size.
         carried = factor * 2.0 ** (bits.total - fractions[k + 1].total - 1)
         factor = np.abs(coefficients[:, k]) * 2.0 ** (bits.total - bits.coefficient) + carried
         below_adder = max(bits.coefficient - (bits.product if k else min(bits.product, 0)), 0)
         parts["sum"] += max(widths[k] - below_adder, 0) * (peak > 0)
-        parts["level"] += 1 + ADDER_LEVELS * (len(products[k]).bit_length() if in_trees else len(products[k]))
+        parts["level"] += 1 + ADDER_LEVELS * (len(products[k]).bit_length() if lut_inputs else len(products[k]))
     return parts
 
 

@@ -36,6 +36,7 @@ class Scope(NamedTuple):
     keep: int  # of those that pass
     checked: int  # the most offsets to check in a segment
     frugal: bool = False  # whether to try every lower degree first, which keeps the coefficients small
+    two_sizes: bool = False  # whether t can be lined up only for the least and the greatest
 
 
 class Sets(NamedTuple):
@@ -101,7 +102,10 @@ def segment(bounds: Bounds, model: Model, scope: Scope, memory: Memory, found: S
             cut += 1
         while cut < len(bounds.cuts) and bounds.cuts[cut] < start + (1 << size):
             size -= 1
-        span = _Span(start, size, min(max(size, scope.least), scope.greatest), scope.checked)
+        aligned = (
+            scope.greatest if scope.two_sizes and size > scope.least else min(max(size, scope.least), scope.greatest)
+        )
+        span = _Span(start, size, aligned, scope.checked)
         coefficients, most = found.coefficients[count : count + scope.keep], found.most[count : count + scope.keep]
         fits = 0
         # A constant is tried first: it suits any size, and its zeros cost least.

@@ -41,11 +41,19 @@ class Sizing(NamedTuple):
     rise: int  # a segment is split if its c1 reaches 2**rise output codes
     resolution: int  # fraction bits of c0
     products: tuple[Product, ...]
+    two_sizes: bool = False  # only for the least and the greatest, which takes a shifter of one level
+
+    def aligned(self, sizes: Ints) -> Ints:
+        """For segments of `2**sizes` offsets, the same for the offsets that t spans."""
+        clipped = np.clip(sizes, self.least, self.greatest)
+        return np.where(clipped > self.least, self.greatest, clipped) if self.two_sizes else clipped
 
 
 def explore(corridor: Corridor, device: Device, polish: float, *, degree: int, plain: bool = False) -> Walk[Sizing]:
     """`plain` asks for the textbook design: the fewest equal segments, and whole multipliers that take all of t."""
-    space = Space(corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain)
+    space = Space(
+        corridor, device, polish, degree, booth=not (plain or device.has_multiplier), uniform=plain, skips_sizes=True
+    )
     return Walk(space.starts(), space.attempt, space.spent)
 
 
@@ -62,6 +70,7 @@ class Space:
     memory: Memory = field(default_factory=Memory.empty)
     room: int = MAX_SEGMENTS  # a fit with more segments than this cannot win
     best: float = math.inf
+    skips_sizes: bool = False  # whether to try a shifter for two sizes alone
 
     def spent(self) -> float:
         """The work so far, in ordinary trials."""
@@ -77,7 +86,7 @@ class Space:
 
     def fit(self, point: Sizing, *, tries: int, checked: int, room: int, keep: int = 1) -> Sets | None:
         """None if it takes more than `room` segments."""
-        scope = Scope(point.least, point.greatest, tries, keep, checked)
+        scope = Scope(point.least, point.greatest, tries, keep, checked, two_sizes=point.two_sizes)
         return find_sets(self.corridor, self.model(point), scope, self.memory, room)
 
     def model(self, point: Sizing) -> Model:
@@ -136,12 +145,13 @@ class Space:
         if found is None or (self.uniform and found.size.min() < point.least):
             return None
         found.coefficients[:, 0] = np.clip(0, found.coefficients[:, 0], found.most)
-        count, aligned = len(found.start), np.clip(found.size, point.least, point.greatest)
+        count, aligned = len(found.start), point.aligned(found.size)
         cost = self.score(point, found, aligned)
         if cost < self.best:
             self.best, self.room = cost, min(3 * count + 8, MAX_SEGMENTS)
         point = point._replace(least=int(aligned.min()), greatest=int(aligned.max()))
-        kind = point.least, point.greatest, math.ceil(2 * math.log2(count) - 1e-9)
+        point = point._replace(two_sizes=point.two_sizes and point.greatest > point.least + 1)
+        kind = point.least, point.greatest, point.two_sizes, math.ceil(2 * math.log2(count) - 1e-9)
         return Trial(cost, self.neighbours(point, found), partial(self.finish, point, count), kind)
 
     def neighbours(self, point: Sizing, found: Sets) -> Iterator[Sizing]:
@@ -170,6 +180,10 @@ class Space:
         if self.uniform:
             precisions = {resolution, *(place for at in places for place in (at.guard, at.resolution))}
             steps = [step for step in steps if step.keys() <= precisions]
+        if self.skips_sizes and self.booth and self.degree == 1:  # A segment shorter than its t can only be a line.
+            for span in sorted({point.greatest - point.least, 2, 3} - {0, 1}):
+                if point.least + span <= self.corridor.bits:
+                    yield point._replace(greatest=point.least + span, two_sizes=True)
         for moved in stepped(flat, steps):
             products = tuple(self.normalised(Product(*moved[at.digits : at.resolution + 1])) for at in places)
             if (
@@ -177,7 +191,8 @@ class Space:
                 and moved[rise] <= NO_LIMIT
                 and all(0 <= p.rounded <= 1 and p.rounded < p.digits <= _MAX_DIGITS for p in products)
             ):
-                yield Sizing(moved[least], moved[greatest], moved[rise], moved[resolution], products)
+                sizing = Sizing(moved[least], moved[greatest], moved[rise], moved[resolution], products)
+                yield sizing._replace(two_sizes=point.two_sizes and moved[greatest] > moved[least] + 1)
 
     def normalised(self, product: Product) -> Product:
         """Coarsening every row is one guard bit fewer. The lowest two rows meet in one adder, so they go together."""
@@ -202,7 +217,7 @@ class Space:
         summary = f"{len(starts):,} segments of {lengths} codes" if len(starts) > 1 else "1 segment"
         degree = int(np.flatnonzero(sets.coefficients.any(axis=0)).max(initial=0))
         summary += f", none above degree {degree}" * (degree < self.degree)
-        aligned, polish = np.clip(sets.size, point.least, point.greatest), 0 if fixed else self.polish
+        aligned, polish = point.aligned(sets.size), 0 if fixed else self.polish
         build = partial(
             build_core,
             datapath=self.datapath(point),
