@@ -89,6 +89,13 @@ class Packing:
         inputs = {node: self._lanes(node) for node in self.logic if node.op in BITWISE | ADDERS}
         before_chain = self.lut_inputs > LUT_INPUTS
 
+        def has_to_itself(reader: Node, source: Node) -> bool:
+            """An adder's carry out may go elsewhere, since it needs no look-up table."""
+            others = (
+                read for other in readers[source] - {reader} for read in self.reads[other] if read.signal is source
+            )
+            return all(source.op in ADDERS and read.place == source.width - 1 for read in others)
+
         def may_merge(source: Node, reader: Node) -> bool:
             if source in fenced or source not in inputs or reader not in inputs:
                 return False
@@ -112,7 +119,7 @@ class Packing:
 
         for node in inputs:
             data = dict.fromkeys(read.signal for read in self.reads[node] if not read.steers)
-            own = [source for source in data if len(readers[source]) == 1 and may_merge(source, node)]
+            own = [source for source in data if has_to_itself(node, source) and may_merge(source, node)]
             # Both halves of a four-way choice may fit where either alone does not, since they read the same bits.
             for group in [own, *([source] for source in own)] if own else []:
                 if merges(group, [node]):

@@ -94,7 +94,7 @@ class _Rebuilder:
         return self.joined(terms, label, {})[0]
 
     def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> tuple[Node, dict[int, int]]:
-        """The sum, and the place of each free carry input. `carries` has those inputs. Both go by the adder's number."""
+        """The sum, and by each adder's number the place of its free carry input. `carries` has those inputs."""
         places: dict[int, int] = {}
         pending = [(arrival(term.value, self.times), term) for term in terms]
         for number in range(1, len(terms)):
