@@ -26,7 +26,7 @@ def solve(target: Target, request: Request, advance: Callable[[], None]) -> tupl
         found = for_each_goal(partial(climb, corridor, reference, request, advance=advance), request)
     else:
         found = candidates(corridor, request.job, advance)
-    found, outputs = choose(found, corridor, request, advance)
+    found, outputs = choose(found, corridor, request, advance, has_luts=bool(request.bound))
     del corridor  # At 24 bits, measuring needs its memory.
     return found, measure(reference, outputs, request.slack)
 

@@ -11,8 +11,10 @@ from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference, Slack
 from knotsmith.accuracy.settled import pin_settled
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import EFFORTS, Candidate, Job, candidates, merit
+from knotsmith.compiler.winner import annealed
 
 _CLEAR_GAIN = 0.93  # more than the cost model's usual error
+_RUNG_ANNEALING = replace(EFFORTS["quick"], polish=0.3, heats=(2, 1))
 
 
 def climb(
@@ -20,7 +22,8 @@ def climb(
 ) -> list[Candidate]:
     """Search a fixed ladder of ever looser tolerances up to the one asked for, and keep the best.
 
-    A looser request repeats every search of a tighter one, so however a single search fares, it is never larger.
+    A looser request repeats every search of a tighter one, so however a single search fares, it is never larger. That
+    includes annealing, which can change the order, so the candidates come back with their LUTs.
     """
     base = reference.corridor(FAITHFUL)
     base = pin_settled(base, reference) if request.exact_tails else base
@@ -28,15 +31,20 @@ def climb(
     if not covers_faithful and request.slack.ulps < 1:
         base = reference.corridor(NEAREST)
     best: list[Candidate] = []
+    to_beat = math.inf  # the merit that the last search to be annealed was expected to have
+    rung_job = replace(job, effort=EFFORTS["quick"], both_goals=False)
+    polishing = replace(rung_job, effort=job.effort if job.effort is EFFORTS["quick"] else _RUNG_ANNEALING)
     for rung in (None, *_rungs(request.slack, reference)):
         wider = reference.corridor(rung, exact=False) if rung else base
         low, high = np.minimum(wider.low, base.low), np.maximum(wider.high, base.high)
         allowed = Corridor(np.maximum(low, corridor.low), np.minimum(high, corridor.high), corridor.direction)
         if not allowed.is_open:  # possible only where monotony has narrowed the corridor
             allowed = corridor
-        found = candidates(allowed, replace(job, effort=EFFORTS["quick"]) if rung else job, advance)
-        if found and (not best or merit(found[0], job.device) < _CLEAR_GAIN * merit(best[0], job.device)):
-            best = [*found, *best[:1]]
+        found = candidates(allowed, rung_job if rung else job, advance)
+        if found and merit(found[0], job.device) < _CLEAR_GAIN * to_beat:
+            to_beat, found = merit(found[0], job.device), annealed(found, polishing if rung else job, advance)
+            if not best or merit(found[0], job.device) < merit(best[0], job.device):
+                best = [*found, *best[:1]]
         if best and best[0].cost < 1:
             break
     return best

@@ -1,7 +1,7 @@
 """From the search's ranked candidates to one that has been checked on every input code."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from knotsmith.accuracy.corridor import Corridor
@@ -12,7 +12,7 @@ from knotsmith.compiler.clocked import best_for_clock
 from knotsmith.compiler.heats import with_luts
 from knotsmith.compiler.mapping.layout import fenced
 from knotsmith.compiler.request import Request
-from knotsmith.compiler.search import Candidate, checked, merit
+from knotsmith.compiler.search import Candidate, Job, checked, merit
 from knotsmith.compiler.tabular import rom
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
@@ -28,17 +28,19 @@ def choose(
     request: Request,
     advance: Callable[[], None],
     whole: Callable[[Circuit], Circuit] = lambda core: core,
+    *,
+    has_luts: bool = False,
 ) -> tuple[list[Candidate], Ints]:
-    """The candidates with the winner first, and its output for every input code. `whole` puts a core in its unit."""
-    job, unmapped = replace(request.job, input=found[0].circuit.input_formats[0]) if found else request.job, []
-    if found and job.device.lut_inputs:
-        mapped = with_luts(found, job, advance)
-        names = {(each.architecture, each.reductions, each.summary) for each in mapped}
-        # The rest only show what else was tried, at what their tables were expected to cost.
-        found, unmapped = (
-            mapped,
-            [each for each in found if (each.architecture, each.reductions, each.summary) not in names],
-        )
+    """The candidates with the winner first, and its output for every input code.
+
+    `whole` puts a core in its unit. `has_luts` says that the candidates have been through `annealed` already.
+    """
+    searched = found
+    if found and not has_luts:
+        found = annealed(found, replace(request.job, input=found[0].circuit.input_formats[0]), advance)
+    # The rest only show what else was tried, at what their tables were expected to cost.
+    raced = set(map(_design, found))
+    unmapped = [candidate for candidate in searched if _design(candidate) not in raced]
     if request.clock:
         found = best_for_clock(found, request, lambda circuit: whole(laid_out(tighten(circuit), request)))
     elif request.effort == "high" and request.device in _FAMILIES:
@@ -63,16 +65,26 @@ def choose(
     )
 
 
+def annealed(found: list[Candidate], job: Job, advance: Callable[[], None]) -> list[Candidate]:
+    """The leaders with their tables as LUTs, the best first; or all as they are, where that is left to synthesis."""
+    return with_luts(found, job, advance) if found and job.device.lut_inputs else found
+
+
 def laid_out(circuit: Circuit, request: Request) -> Circuit:
     """With the fences that its device needs. Its ranges must be final, since they settle what can share a LUT."""
     return fenced(circuit, size) if (size := request.priced.lut_inputs) else circuit
 
 
+def _design(candidate: Candidate) -> Hashable:
+    """What several runs of the annealer on one candidate have in common."""
+    return candidate.architecture, candidate.reductions, candidate.summary
+
+
 def _each_once(winner: Candidate, others: list[Candidate]) -> list[Candidate]:
     """Of several runs of the annealer on one design, only the first, and none on the winner's."""
-    firsts: dict[tuple[object, ...], Candidate] = {}
+    firsts: dict[Hashable, Candidate] = {}
     for each in (winner, *others):
-        firsts.setdefault((each.architecture, each.reductions, each.summary), each)
+        firsts.setdefault(_design(each), each)
     return list(firsts.values())[1:]
 
 

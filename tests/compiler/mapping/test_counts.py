@@ -30,6 +30,7 @@ def synthesised(design, folder):
         ("sin(x)", "s10.7", "s10.8", {"device": "lut6", "goal": "speed"}),
         (["elu", "sin(x)", "softsign"], "s11.8", "s11.8", {}),
         (["erf", "mish"], "s7.4", "s7.4", {}),
+        ("sigmoid", "s27.10", "u6.6", {}),
         ("sqrt", "u28.0", "u8.0", {"rtol": 0.02, "atol": 1}),
     ],
     ids=str,

@@ -1,6 +1,6 @@
 """What surrounds the output's size: its sign, and NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.patterns import PatternReference
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.circuit.evaluate import evaluate
+from knotsmith.circuit.evaluate import evaluate, trace
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.compiler.floating.binades import FREE, Binades
 from knotsmith.compiler.floating.plans import Sizes
@@ -75,7 +75,23 @@ class Surround:
         # A NaN sets only the bits that it would otherwise lack.
         lacking = output.layout.quiet_nan & ~int(np.bitwise_and.reduce(self._values(size, self._nans), initial=-1))
         size = graph.bitwise(Op.OR, size, graph.select(self._is_nan, graph.constant(lacking), graph.constant(0)))
-        return self._circuit(graph.concatenate(self._is_negative, size.named("size_or_nan"), output.bits - 1))
+        unit = self._circuit(graph.concatenate(self._is_negative, size.named("size_or_nan"), output.bits - 1))
+        return unit if lacking == output.layout.quiet_nan else self._with_nans_pinned(unit)
+
+    def _with_nans_pinned(self, unit: Circuit) -> Circuit:
+        """A NaN's other bits may come from a core, so the words that it reads there lose their leeway."""
+        loose = {node.args[0] for node in unit.nodes if node.leeway is not None}
+        nans = self.binades.form.codes()[self._nans.ravel()]
+        reached = {node: np.unique(values) for node, values in trace(unit, [nans]) if node in loose}
+
+        def pinned(node: Node, args: tuple[Node, ...]) -> Node:
+            if node.leeway is None or node.words is None:
+                return node if node.op is Op.INPUT else replace(node, args=args)
+            addresses, leeway = reached[node.args[0]], node.leeway.copy()
+            leeway[addresses % len(leeway)] = node.words[addresses, None]
+            return replace(node, args=args, leeway=leeway)
+
+        return unit.rewritten(pinned)
 
     @cached_property
     def corridor(self) -> Corridor:

@@ -129,7 +129,7 @@ class Space:
             spans = [(greatest if self.degree == 1 else int(sizes[len(sizes) // 8]),) * 2]
         heights = np.abs(found.coefficients[sloped, 1:]).max(axis=0) >> (ample.resolution + unit)
         for (least, greatest), extra in itertools.product(spans, (0, 1, 2, 4, 8, 12)):
-            self.room = min(self.room + (2 << (bits - greatest)) * (extra == 0 and not self.booth), MAX_SEGMENTS)
+            self.room = min(self.room + (2 << max(bits - greatest, 0)) * (extra == 0 and not self.booth), MAX_SEGMENTS)
             products = []
             for k, height in enumerate(heights.tolist()):
                 digits = min(height.bit_length() + 2 - k + extra, _MAX_DIGITS)
