@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from knotsmith.compiler.mapping.levels import Aim
 from knotsmith.compiler.search import Candidate, Job, area_limit, priced, ranked
 
 _WORK = 2e6  # for a 12-bit input, in the annealer's steps of about a microsecond
 _GROWTH, _MOST_WORK = 1.55, 12e6  # for each further bit, and in all
-_EASED = 1.1
+_EASED = 1.25
+
+
+class _Entrant(NamedTuple):
+    start: Candidate
+    aim: Aim
 
 
 def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None]) -> list[Candidate]:
@@ -31,13 +38,17 @@ def _raced(
     # Different architectures can end in the same circuit, as a polynomial of degree 0 and a ROM do.
     distinct = {(each.cost, each.delay, each.reductions): each for each in reversed(ranked(found, device, limit))}
     starts = ranked(list(distinct.values()), device, limit)
-    results: dict[Candidate, Candidate] = {}  # each with its start
+    entrants = [
+        _Entrant(each, aim) for each in starts for aim in ((Aim.DEPTH, Aim.SPEED) if each.for_speed else (Aim.AREA,))
+    ]
+    results: dict[Candidate, _Entrant] = {}
     for heat, count in enumerate(heats):
-        for start in starts[:count]:
-            share = work / len(heats) / count
-            circuit = with_tables_mapped(start.circuit, device.lut_inputs, share, for_speed=start.for_speed, seed=heat)
-            results[priced(replace(start, circuit=circuit), device)] = start
+        share = work / len(heats) / count
+        for entrant in entrants[:count]:
+            start, aim = entrant
+            circuit = with_tables_mapped(start.circuit, device.lut_inputs, share, aim, seed=heat)
+            results[priced(replace(start, circuit=circuit), device)] = entrant
             advance()
         # A short run leaves a table larger than a long one will, so the limit is eased until the last.
-        starts = list(dict.fromkeys(results[each] for each in ranked(list(results), device, limit * _EASED)))
+        entrants = list(dict.fromkeys(results[each] for each in ranked(list(results), device, limit * _EASED)))
     return list(results)

@@ -170,12 +170,8 @@ def _worth_trying(job: Job, reduction: Reduction) -> list[str]:
         return list(job.architectures)
     # Past 14 bits multipartite tables are far larger than a polynomial, and slow to solve.
     hopeless = {"multipartite": corridor.bits > 14, "quadratic": corridor.bits < 5, "cubic": corridor.bits < 9}
-    # An exact magnitude adds a carry chain, to spare the core one bit of t.
-    hopeless |= (
-        dict.fromkeys(ARCHITECTURES.keys() - {"rom"}, True)
-        if MAGNITUDE in reduction.steps and job.device.wants_speed
-        else {}
-    )
+    if MAGNITUDE in reduction.steps and job.device.wants_speed:  # It takes a whole carry chain to save one bit of t.
+        hopeless |= dict.fromkeys(ARCHITECTURES.keys() - {"rom"}, True)
     hopeless |= dict.fromkeys(SEARCHED, corridor.bits < 7)  # the search's code alone outweighs a table this short
     return [name for name in job.architectures if not hopeless.get(name)]
 

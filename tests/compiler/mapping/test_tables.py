@@ -9,6 +9,7 @@ from knotsmith.circuit.expansion import expanded
 from knotsmith.circuit.graph import Op
 from knotsmith.circuit.packing import Packing
 from knotsmith.compiler.mapping.layout import fenced
+from knotsmith.compiler.mapping.levels import Aim
 from knotsmith.compiler.mapping.regions import regions_of
 from knotsmith.compiler.mapping.tables import with_tables_mapped
 from knotsmith.core.format import Format
@@ -22,7 +23,7 @@ def circuit_of(x, *outputs):
 
 
 def mapped(circuit, lut_inputs=4, work=2e4, *, for_speed=False):
-    return tighten(with_tables_mapped(circuit, lut_inputs, work, for_speed=for_speed))
+    return tighten(with_tables_mapped(circuit, lut_inputs, work, Aim.DEPTH if for_speed else Aim.AREA))
 
 
 def luts_in(circuit):

@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
     choices: Sequence[Ints]  # for each value of the inputs, the words that will do; none if it cannot occur
     deadlines: Ints  # for each bit of the word, the most LUTs on a path to it
     spare_levels: int  # of those, kept back until late, since an error is easiest to mend at the end of its path
+    is_strict: bool = False  # whether to remove a LUT only from a right network, which is sure to keep the deadlines
 
 
 def anneal(start: LutNetwork, wanted: Wanted, lut_inputs: int, work: float, seed: int) -> LutNetwork:
@@ -41,9 +42,7 @@ def anneal(start: LutNetwork, wanted: Wanted, lut_inputs: int, work: float, seed
         return start
     goal = drafts.goal_of(start.inputs, wanted.choices, wanted.deadlines)
     work = min(work, _MOST_SWEEPS * len(start.luts) * _sweep_work(len(start.luts) / 2, goal, lut_inputs))
-    found = drafts.network_of(
-        _annealed(drafts.draft_of(start, lut_inputs), goal, wanted.spare_levels, work, seed), goal
-    )
+    found = drafts.network_of(_annealed(drafts.draft_of(start, lut_inputs), goal, wanted, work, seed), goal)
 
     def lateness(network: LutNetwork) -> int:
         return max(int((np.array(network.depths())[list(network.outputs)] - wanted.deadlines).max()), 0)
@@ -55,7 +54,8 @@ def _sweep_work(luts: float, goal: Goal, lut_inputs: int) -> float:
     return 10 + luts * (1 + goal.inputs.shape[1] * (1 + luts / 300)) * (0.4 if lut_inputs == 4 else 1)
 
 
-def _annealed(start: Draft, goal: Goal, spare_levels: int, work: float, seed: int) -> Draft:
+def _annealed(start: Draft, goal: Goal, wanted: Wanted, work: float, seed: int) -> Draft:
+    spare_levels = wanted.spare_levels
     random, inputs, deadlines = np.random.default_rng(seed), len(goal.inputs), goal.deadlines
     draft, best = drafts.in_time(start, goal._replace(deadlines=np.maximum(deadlines - spare_levels, 1))), None
     scratch, gumbel = scratch_for(start, goal), random.gumbel(size=2 * NOISE) * WEIGHT
@@ -68,7 +68,7 @@ def _annealed(start: Draft, goal: Goal, spare_levels: int, work: float, seed: in
             best = drafts.patched(draft, goal)
             draft = Draft(*map(np.copy, best))
             deadlines = np.maximum(deadlines, drafts.depths_of(best, inputs)[best.outputs])
-        lenience, count = max(1 - progress / _LENIENT, 0), len(draft.truths) - inputs
+        lenience, count = 0 if wanted.is_strict else max(1 - progress / _LENIENT, 0), len(draft.truths) - inputs
         goal = goal._replace(deadlines=np.maximum(deadlines - math.ceil(spare_levels * lenience), 1))
         scratch = scratch if len(draft.truths) <= len(scratch.keys) else scratch_for(draft, goal)
         mood = Mood(weights, np.rint(gumbel * (_COLD + (_HOT - _COLD) * lenience)).astype(np.int32), state)
@@ -79,7 +79,7 @@ def _annealed(start: Draft, goal: Goal, spare_levels: int, work: float, seed: in
         if not wrong and (not best or len(draft.truths) < len(best.truths)):
             best = Draft(*map(np.copy, draft))
         if spare >= 0:
-            draft = drafts.without(draft, spare, stand_in)
+            draft = drafts.without(draft, spare, stand_in, inputs)
         elif not wrong:  # and every LUT left is a bit of the word
             break
         else:

@@ -79,11 +79,18 @@ def in_time(draft: Draft, goal: Goal) -> Draft:
     return Draft(sources, draft.truths.copy(), draft.outputs.copy())
 
 
-def without(draft: Draft, spare: int, stand_in: int) -> Draft:
-    """Whatever read the spare LUT reads the earlier signal `stand_in`."""
-    signals = np.arange(len(draft.truths))
-    numbers, kept = np.where(signals == spare, stand_in, signals - (signals > spare)), signals != spare
-    return Draft(numbers[draft.sources[kept]], draft.truths[kept], numbers[draft.outputs])
+def without(draft: Draft, spare: int, stand_in: int, inputs: int) -> Draft:
+    """Whatever read the spare LUT reads the earlier signal `stand_in`, and every LUT that nothing reads then goes."""
+    sources, outputs = (np.where(part == spare, stand_in, part) for part in (draft.sources, draft.outputs))
+    kept = np.ones(len(sources), bool)
+    while True:
+        read = np.arange(len(sources)) < inputs
+        read[sources[kept]] = read[outputs] = True
+        if np.array_equal(read, kept):
+            break
+        kept = read
+    numbers = np.cumsum(kept) - 1
+    return Draft(numbers[sources[kept]], draft.truths[kept], numbers[outputs])
 
 
 def with_helper(draft: Draft, goal: Goal, bit: int) -> Draft:

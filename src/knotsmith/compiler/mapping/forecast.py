@@ -19,12 +19,14 @@ class Roughness(NamedTuple):
 
     def luts(self, address_bits: int, lut_inputs: int) -> float:
         priced = sum(amount * price for amount, price in zip(self, PRICES[lut_inputs], strict=True))
+        priced += _LONG * (1 << address_bits) * (self.bits > 0)
         return max(priced * (1 + priced / _CROWDED) * (address_bits > lut_inputs), _LEAST * self.bits)
 
 
 # Least-squares fits, by the inputs of a LUT. `benchmarks/calibrate.py` checks them on other functions.
 PRICES = {4: Roughness(0, 0.032, 0.025, 0.1), 6: Roughness(0.38, 0.006, 0.016, 0.07)}
 _CROWDED = 1500  # LUTs at which a table would cost double, since the annealer's time is spread thin over a large one
+_LONG = 0.015  # for each address, since the more there are, the fewer sweeps it makes
 _LEAST = 0.85  # LUTs for each bit, since a few bits are mere wires
 
 

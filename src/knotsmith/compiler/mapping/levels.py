@@ -1,16 +1,25 @@
 """A rough count of the LUTs on each path, for laying out logic that does not yet have its LUTs."""
 
 import math
+from enum import Enum, auto
 
 import numpy as np
 
-from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.packing import ADDERS, LUT_INPUTS
+from knotsmith.circuit.packing import ADDERS, LUT_INPUTS, Packing
 from knotsmith.circuit.wiring import WIRING
 from knotsmith.core.arrays import Ints
 
-ADDER_LEVELS = 1.3  # into a carry chain and out again; the ripple along it overlaps that of the next adder
+ADDER_LEVELS = 1.4  # into a carry chain and out again; the ripple along it overlaps that of the next adder
+CARRY_LEVELS = 0.15  # along one bit of a chain
+
+
+class Aim(Enum):
+    """What a table is annealed for."""
+
+    AREA = auto()
+    SPEED = auto()  # as shallow as annealing usually gets without growing much
+    DEPTH = auto()  # from the shallowest first draft, which it never deepens
 
 
 def runs_of(words: Ints) -> int:
@@ -20,7 +29,7 @@ def runs_of(words: Ints) -> int:
 
 def annealed_levels(runs: float, address_bits: int, lut_inputs: int = LUT_INPUTS) -> float:
     """The least depth that annealing usually reaches for a table with this many runs of equal words."""
-    least = 1 + (address_bits > lut_inputs) + (address_bits > lut_inputs + 4)
+    least = 1 + (address_bits > lut_inputs) + (address_bits > lut_inputs + 4 and runs > 16)
     return max(math.log2(runs) - 3.1 if lut_inputs == LUT_INPUTS else (math.log2(runs) - 3) / 2, least)
 
 
@@ -40,10 +49,14 @@ def arrival(node: Node, known: dict[Node, float]) -> float:
     return known[node]
 
 
-def remaining(circuit: Circuit) -> dict[Node, float]:
-    """The levels on the longest path from each node's result to an output."""
-    found = dict.fromkeys(circuit.nodes, 0.0)
-    for node in reversed(circuit.nodes):
-        for arg in node.args:
-            found[arg] = max(found[arg], found[node] + levels_of(node))
+def remaining(packing: Packing) -> dict[Node, float]:
+    """The levels on the longest path from each signal to an output."""
+    found = dict.fromkeys(packing.wiring.signals, 0.0)
+    for node in reversed(packing.logic):
+        own = 0 if node in packing.merged and node.op not in ADDERS else max(levels_of(node), 1)
+        for read in packing.reads[node]:
+            found[read.signal] = max(
+                found[read.signal],
+                found[node] + own * (read.signal not in packing.merged or read.signal.op not in ADDERS),
+            )
     return found

@@ -7,14 +7,18 @@ import numpy as np
 from knotsmith.circuit.luts import Lut, LutNetwork
 from knotsmith.core.arrays import Bools, Ints
 
-_CHOICE = 0xCA  # the truth table of (a, b, c) that gives b if c, else a
+_CHOICE = np.array([0, 1, 0, 1, 0, 0, 1, 1])  # the truth table of (a, b, c) that gives b if c, else a
 
 
 class Expander:
-    def __init__(self, inputs: int, lut_inputs: int, possible: Bools) -> None:
+    """A tree of choices takes a level for each source past the fourth; a `shallow` tree of ORs, one for every two."""
+
+    def __init__(self, inputs: int, lut_inputs: int, possible: Bools, *, shallow: bool = False) -> None:
+        self._shallow = shallow and lut_inputs == 4  # Six inputs hold a four-way choice, whose tree is shallow already.
         self._inputs, self._lut_inputs, self._possible = inputs, lut_inputs, possible
         self._values = list(np.flatnonzero(possible) >> np.arange(inputs)[:, None] & 1)  # in the possible cases
         self._known = {values.tobytes(): signal for signal, values in enumerate(self._values)}
+        self._depths = [0] * inputs
         self._luts: list[Lut] = []
 
     def signal(self, values: Ints, sources: Sequence[int]) -> int:
@@ -41,19 +45,42 @@ class Expander:
         return entries
 
     def _split(self, truth: Ints, sources: Sequence[int]) -> int:
-        values, half = truth[self._entries(sources)], len(truth) // 2
-        if (key := values.tobytes()) in self._known:
-            return self._known[key]
+        half, size = len(truth) // 2, self._lut_inputs
         if half and np.array_equal(truth[:half], truth[half:]):
             return self._split(truth[:half], sources[:-1])
-        if len(sources) <= self._lut_inputs:
-            lut = Lut(tuple(sources), sum(bit << entry for entry, bit in enumerate(truth.tolist())))
-        elif len(sources) >= self._lut_inputs + 2 >= 8:  # six inputs hold a four-way choice
-            parts = [self._split(part, sources[:-2]) for part in np.split(truth, 4)]
-            lut = Lut((*parts, *sources[-2:]), sum((entry >> (entry >> 4) & 1) << entry for entry in range(64)))
-        else:
-            lut = Lut((*(self._split(part, sources[:-1]) for part in np.split(truth, 2)), sources[-1]), _CHOICE)
-        self._known[key] = len(self._values)
+        if len(sources) <= size:
+            return self._lut(sources, truth)
+        if self._shallow and len(sources) > size + 1:
+            return self._any_of(self._gated_parts(truth, sources))
+        if len(sources) >= size + 2 >= 8:
+            parts, entries = [self._split(part, sources[:-2]) for part in np.split(truth, 4)], np.arange(64)
+            return self._lut([*parts, *sources[-2:]], entries >> (entries >> 4) & 1)
+        return self._lut([*(self._split(part, sources[:-1]) for part in np.split(truth, 2)), sources[-1]], _CHOICE)
+
+    def _gated_parts(self, truth: Ints, sources: Sequence[int]) -> list[int]:
+        """For each distinct function of the first five sources, a signal that gives it where the rest select it."""
+        parts, which = np.unique(truth.reshape(-1, 32), axis=0, return_inverse=True)
+        found = []
+        for number in np.flatnonzero(parts.any(axis=1)).tolist():
+            halves = [self._split(half, sources[:4]) for half in np.split(parts[number], 2)]
+            called = self._split((which.ravel() == number).astype(np.int64), sources[5:])
+            found.append(self._lut([*halves, sources[4], called], np.r_[0 * _CHOICE, _CHOICE]))
+        return found
+
+    def _any_of(self, signals: list[int]) -> int:
+        while len(signals) > 1:
+            groups = [signals[first : first + 4] for first in range(0, len(signals), 4)]
+            signals = [self._lut(group, np.minimum(np.arange(1 << len(group)), 1)) for group in groups]
+        return signals[0]
+
+    def _lut(self, sources: Sequence[int], truth: Ints) -> int:
+        """An equal signal serves instead, unless it is deeper where depth counts."""
+        values, depth = truth[self._entries(sources)], 1 + max((self._depths[source] for source in sources), default=0)
+        known = self._known.get(values.tobytes())
+        if known is not None and not (self._shallow and self._depths[known] > depth):
+            return known
+        self._known[values.tobytes()] = len(self._values)
         self._values.append(values)
-        self._luts.append(lut)
-        return self._known[key]
+        self._depths.append(depth)
+        self._luts.append(Lut(tuple(sources), sum(bit << entry for entry, bit in enumerate(truth.tolist()))))
+        return len(self._values) - 1

@@ -7,7 +7,7 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit.graph import Op, width_of
 from knotsmith.compiler.cost import Device, Parts, add_product, add_tables, add_unseen_table, operations
-from knotsmith.compiler.mapping.levels import ADDER_LEVELS
+from knotsmith.compiler.mapping.levels import ADDER_LEVELS, CARRY_LEVELS
 from knotsmith.compiler.polynomial import selector
 from knotsmith.compiler.polynomial.datapath import Datapath, shifter_stride
 from knotsmith.compiler.polynomial.segmenter import Sets
@@ -79,6 +79,8 @@ def datapath_parts(datapath: Datapath, coefficients: Ints, lut_inputs: int = 0) 
         below_adder = max(bits.coefficient - (bits.product if k else min(bits.product, 0)), 0)
         parts["sum"] += max(widths[k] - below_adder, 0) * (peak > 0)
         parts["level"] += 1 + ADDER_LEVELS * (len(products[k]).bit_length() if lut_inputs else len(products[k]))
+    # The last carry runs through the guard bits too.
+    parts["level"] += CARRY_LEVELS * max(datapath.products[0].guard, 0)
     return parts
 
 

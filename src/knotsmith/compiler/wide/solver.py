@@ -17,6 +17,7 @@ from knotsmith.circuit.timing import delay
 from knotsmith.compiler import fixed
 from knotsmith.compiler.cost import parts_of
 from knotsmith.compiler.mapping.comparisons import with_comparisons_split
+from knotsmith.compiler.mapping.levels import Aim
 from knotsmith.compiler.request import MAX_LISTED_BITS, Request
 from knotsmith.compiler.search import Candidate, candidates
 from knotsmith.compiler.wide.allowed import Allowance
@@ -76,8 +77,8 @@ def _whole(narrowing: Narrowing, request: Request, core: Circuit) -> Circuit:
     if device.lut_inputs:
         from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
 
-        circuit = with_comparisons_split(circuit)
-        circuit = with_tables_mapped(circuit, device.lut_inputs, _OCTAVE_WORK, for_speed=device.wants_speed)
+        aim = Aim.SPEED if device.wants_speed else Aim.AREA
+        circuit = with_tables_mapped(with_comparisons_split(circuit), device.lut_inputs, _OCTAVE_WORK, aim)
     return laid_out(circuit, request)
 
 
