@@ -43,3 +43,14 @@ def test_a_one_bit_term_takes_no_adder(outputs_of):
     rebuilt = with_sums_rebuilt(circuit, 4, for_speed=False)
     assert sum(node.op in ADDERS for node in rebuilt.nodes) == 1
     assert outputs_of(rebuilt)[:, 0].tolist() == [x % 16 + x // 16 % 16 + x // 256 for x in range(512)]
+
+
+def test_a_one_bit_term_keeps_its_weight_where_its_carry_would_reorder_the_adders(outputs_of):
+    form = Format(10, False)
+    x, codes, total, exact = g.port(form), form.codes(), g.constant(0), 0
+    for start, size, place in [(5, 2, 2), (6, 4, 0), (4, 2, 0), (2, 3, 2)]:
+        total = g.add(total, g.shift(g.bits(x, start, size), place))
+        exact += (codes >> start) % (1 << size) << place
+    y = g.add(g.shift(total, -3), g.bits(x, 9))
+    rebuilt = with_sums_rebuilt(Circuit((x,), (y,), (form,), (form,)), 4, for_speed=False)
+    assert np.array_equal(outputs_of(rebuilt)[:, 0], (exact >> 3) + (codes >> 9))

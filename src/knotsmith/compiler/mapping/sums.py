@@ -84,13 +84,16 @@ class _Rebuilder:
         flag = next((term for term in terms if (term.value.low, term.value.high) == (0, 1)), None)
         others = [term for term in terms if term is not flag]
         if flag and len(others) > 1:
-            # Without the flag, to learn the places of the adders; then with it in those whose places add up to its own.
+            # A sum without the flag shows the adders. The flag then goes into those whose places add up to its own.
             left, carries = 2.0**flag.place, {}
             for number, place in sorted(self.joined(others, label, {})[1].items(), key=lambda item: -item[1]):
                 if 2.0**place <= left:
                     left, carries[number] = left - 2.0**place, flag.value
             if not left:
-                return self.joined(others, label, carries)[0]
+                total, places = self.joined(others, label, carries)
+                # A carry can widen a sum, which can reorder the adders after it and so change their places.
+                if sum(2.0 ** places[number] for number in carries if number in places) == 2.0**flag.place:
+                    return total
         return self.joined(terms, label, {})[0]
 
     def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> tuple[Node, dict[int, int]]:
