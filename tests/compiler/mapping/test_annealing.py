@@ -4,6 +4,7 @@ import pytest
 from knotsmith.compiler.mapping import drafts
 from knotsmith.compiler.mapping.annealing import Wanted, anneal
 from knotsmith.compiler.mapping.shannon import Expander
+from knotsmith.compiler.mapping.sweeps import NOISE, WEIGHT, Mood, scratch_for, sweep
 
 CURVE = np.rint(63 * np.log1p(np.arange(128) / 127) / np.log(2)).astype(int)
 
@@ -64,6 +65,17 @@ def test_each_bit_meets_its_deadline():
 
 def test_a_deadline_that_nothing_can_meet_still_gives_the_right_words():
     assert words_of(anneal(first_draft(CURVE, 4), exactly(CURVE, 1), 4, 1e4, seed=0)) == CURVE.tolist()
+
+
+def test_a_sweep_reads_nothing_past_the_end_of_its_noise():
+    def swept(beyond):
+        draft, goal = drafts.draft_of(first_draft(CURVE, 4), 4), drafts.goal_of(7, list(CURVE[:, None]), np.full(6, 9))
+        memory = np.r_[np.zeros(NOISE), beyond * np.arange(NOISE)].astype(np.int32)
+        mood = Mood(np.full((6, 128), WEIGHT, np.int32), memory[:NOISE], np.ones(1, np.uint64))
+        sweep(draft, goal, mood, scratch_for(draft, goal), -1, 20)
+        return draft.sources.tolist(), draft.truths.tolist()
+
+    assert swept(0) == swept(100)
 
 
 @pytest.mark.parametrize("lut_inputs", [4, 6])

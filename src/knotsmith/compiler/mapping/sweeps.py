@@ -98,7 +98,6 @@ def scratch_for(draft: Draft, goal: Goal) -> Scratch:
     )
 
 
-@compiled
 def sweep(
     draft: Draft, goal: Goal, mood: Mood, scratch: Scratch, tolerated: int, most: int
 ) -> tuple[int, int, int, int]:
@@ -107,6 +106,17 @@ def sweep(
     Returns the sweeps made and the wrong bits; then the LUT that would be missed least, and an earlier signal to take
     its place, or -1 for both if more bits are wrong than that.
     """
+    # A run of noise has a number for each signal or choice, or two for each address. Compiled code checks no index.
+    needed = NOISE + max(len(scratch.keys), goal.choices.shape[1], 2 * len(scratch.totals))
+    if len(mood.noise) < needed:
+        mood = mood._replace(noise=np.resize(mood.noise, needed))
+    return _sweep(draft, goal, mood, scratch, tolerated, most)
+
+
+@compiled
+def _sweep(
+    draft: Draft, goal: Goal, mood: Mood, scratch: Scratch, tolerated: int, most: int
+) -> tuple[int, int, int, int]:
     inputs, made = len(goal.inputs), 0
     while True:
         _reorder(draft, goal, mood, scratch)
