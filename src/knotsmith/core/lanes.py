@@ -88,7 +88,10 @@ def sum_where(_: Any, masks: Any, rows: Any, weights: Any, sums: Any) -> Any:
 
 @intrinsic
 def sum_cases(_: Any, sums: Any, block: Any, cases: Any, masks: Any, amounts: Any) -> Any:
-    """For each case in the planes `cases`, add its amount to the lanes that its mask has. The sums become a block."""
+    """Lane k of one block of `sums` becomes the sum of `amounts[case]` over the cases whose `masks[case]` has bit k.
+
+    Only the cases whose bit is set in the planes `cases` count.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         sums, cases, masks, amounts = (_data(context, builder, signature, arguments, k) for k in (0, 2, 3, 4))

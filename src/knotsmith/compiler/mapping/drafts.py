@@ -5,20 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from knotsmith.circuit import graph
-from knotsmith.circuit.luts import Lut, LutNetwork
+from knotsmith.circuit.luts import MAX_LUT_INPUTS, Lut, LutNetwork, addresses_of, any_of
 from knotsmith.compiler.mapping.sweeps import Draft, Goal, Planes
 from knotsmith.core.arrays import Ints
+from knotsmith.core.lanes import LANES
 
-_COPY = -0x5555_5555_5555_5556  # the truth table that repeats the first source
+_ADDRESSES = 1 << MAX_LUT_INPUTS  # A draft's truth tables all have this many bits, as one signed integer.
+_COPY = 0xAAAA_AAAA_AAAA_AAAA - (1 << _ADDRESSES)  # the truth table that repeats the first source
 
 
 def draft_of(network: LutNetwork, lut_inputs: int) -> Draft:
     """A LUT with too few sources gets the first input for the rest, and ignores it."""
-    rows = [(0,) * lut_inputs] * network.inputs + [
-        (*lut.sources, *[0] * lut_inputs)[:lut_inputs] for lut in network.luts
-    ]
-    truths = [np.zeros(64, np.int64)] * network.inputs + [np.resize(lut.words(), 64) for lut in network.luts]
-    return Draft(np.array(rows), _planes(np.array(truths)).view(np.int64).ravel(), np.array(network.outputs))
+    sources = np.zeros((network.inputs + len(network.luts), lut_inputs), np.int64)
+    truths = np.zeros((len(sources), _ADDRESSES), np.int64)
+    for signal, lut in enumerate(network.luts, network.inputs):
+        sources[signal, : len(lut.sources)], truths[signal] = lut.sources, np.resize(lut.words(), _ADDRESSES)
+    return Draft(sources, _planes(truths).view(np.int64).ravel(), np.array(network.outputs))
 
 
 def goal_of(inputs: int, wanted: Sequence[Ints], deadlines: Ints) -> Goal:
@@ -26,7 +28,7 @@ def goal_of(inputs: int, wanted: Sequence[Ints], deadlines: Ints) -> Goal:
     counts = np.array([len(words) for words in wanted])
     cases = np.flatnonzero(counts)
     choices = np.array([np.resize(wanted[case], counts.max()) for case in cases.tolist()])
-    bits = np.pad(cases, (0, -len(cases) % 64)) >> np.arange(inputs)[:, None] & 1
+    bits = np.pad(cases, (0, -len(cases) % LANES)) >> np.arange(inputs)[:, None] & 1
     return Goal(_planes(bits), choices, counts[cases], deadlines)
 
 
@@ -43,17 +45,21 @@ def network_of(draft: Draft, goal: Goal) -> LutNetwork:
     inputs, cases = len(goal.inputs), len(goal.counts)
     values = list(_bits(goal.inputs, cases))
 
-    def entries(sources: Sequence[int]) -> Ints:
-        return sum((values[source] << place for place, source in enumerate(sources)), np.zeros(cases, np.int64))
+    def is_settled(own: Ints, sources: Sequence[int]) -> bool:
+        """Whether no address of these sources needs both a 1 and a 0."""
+        addresses = addresses_of(sources, values, cases)
+        ones, zeros = (np.bincount(addresses[own == bit], minlength=_ADDRESSES) for bit in (1, 0))
+        return not (ones * zeros).any()
 
     luts = []
     for sources, truth in zip(draft.sources[inputs:].tolist(), draft.truths[inputs:], strict=True):
-        own, needed = truth >> entries(sources) & 1, sorted(set(sources))
+        own, needed = truth >> addresses_of(sources, values, cases) & 1, sorted(set(sources))
         for source in reversed(needed):
-            others = [other for other in needed if other != source]
-            ones, zeros = (np.bincount(entries(others)[own == bit], minlength=64) for bit in (1, 0))
-            needed = needed if (ones * zeros).any() else others
-        luts.append(Lut(tuple(needed), sum(1 << entry for entry in set(entries(needed)[own == 1].tolist()))))
+            if is_settled(own, others := [other for other in needed if other != source]):
+                needed = others
+        words = np.zeros(1 << len(needed), np.int64)
+        words[addresses_of(needed, values, cases)] = own
+        luts.append(Lut.of(needed, words))
         values.append(own)
     return LutNetwork(inputs, tuple(luts), tuple(draft.outputs.tolist())).pruned()
 
@@ -67,7 +73,7 @@ def depths_of(draft: Draft, inputs: int) -> Ints:
 
 
 def in_time(draft: Draft, goal: Goal) -> Draft:
-    """A copy in which every source that comes too late gives way to a source of its own."""
+    """A copy that meets the deadlines, but may be wrong: each source that is too deep gives way to one of its own."""
     sources, inputs = draft.sources.copy(), len(goal.inputs)
     limits, depths = np.full(len(sources), goal.deadlines.max()), [0] * inputs
     np.minimum.at(limits, draft.outputs, goal.deadlines)
@@ -94,18 +100,21 @@ def without(draft: Draft, spare: int, stand_in: int, inputs: int) -> Draft:
 
 
 def with_helper(draft: Draft, goal: Goal, bit: int) -> Draft:
-    """The same function with one more LUT, which serves this bit alone: after its last LUT if there is time."""
+    """The same function with one more LUT, for the sweeps to put to use on this bit of the word.
+
+    It goes after the bit's last LUT if the deadline allows, and otherwise beside or before it. There may be no room.
+    """
     output, depths, outputs = int(draft.outputs[bit]), depths_of(draft, len(goal.inputs)), draft.outputs.copy()
     if depths[output] < goal.deadlines[bit]:
         outputs[bit] = len(draft.truths)
         sources = np.vstack([draft.sources, np.full(draft.sources.shape[1], output)])
         return Draft(sources, np.append(draft.truths, _COPY), outputs)
-    if np.count_nonzero(outputs == output) > 1:  # It shares that LUT with another bit, and gets a twin.
+    if np.count_nonzero(outputs == output) > 1:  # The bit shares its last LUT with another, and gets its own.
         outputs[bit] = len(draft.truths)
         return Draft(
             np.vstack([draft.sources, draft.sources[output]]), np.append(draft.truths, draft.truths[output]), outputs
         )
-    # Otherwise it stands in for the earliest source of that LUT: as a copy if there is time, or else as its twin.
+    # The helper replaces the last LUT's earliest source. It reads that source if there is time, and else duplicates it.
     pin = int(np.argmin(depths[draft.sources[output]]))
     source = int(draft.sources[output, pin])
     if depths[source] + 2 <= depths[output]:
@@ -126,7 +135,7 @@ def patched(draft: Draft, goal: Goal) -> Draft:
     cases = graph.words_from_bits(_bits(goal.inputs, len(goal.counts)), signed=False)
     given = graph.words_from_bits(network.signals()[list(network.outputs)][:, cases], signed=False)
     misses = goal.choices ^ given[:, None]
-    missed = misses[np.arange(len(cases)), np.bitwise_count(misses).argmin(axis=1)]
+    missed = misses[np.arange(len(cases)), np.bitwise_count(misses).argmin(axis=1)]  # from each case's nearest choice
     signals = {lut: signal for signal, lut in enumerate(network.luts, network.inputs)}
     luts, outputs = list(network.luts), list(network.outputs)
 
@@ -140,16 +149,22 @@ def patched(draft: Draft, goal: Goal) -> Draft:
         return [tuple(items[first : first + size]) for first in range(0, len(items), size)]
 
     for bit, output in enumerate(network.outputs):
-        alarms = []
+        alarms = []  # signals that are 1 in some of the cases in which the bit is wrong, and between them in all
         for case in cases[missed >> bit & 1 > 0].tolist():
-            parts = [
-                signal_of(Lut(pins, 1 << (case >> pins[0] & (1 << len(pins)) - 1)))
-                for pins in groups(range(network.inputs))
-            ]
-            alarms.append(signal_of(Lut(tuple(parts), 1 << (1 << len(parts)) - 1)))
+            matches = [signal_of(_equal_to(pins, case >> pins[0])) for pins in groups(range(network.inputs))]
+            alarms.append(signal_of(_equal_to(tuple(matches), -1)))
         while len(alarms) >= size:
-            alarms = [signal_of(Lut(group, (1 << (1 << len(group))) - 2)) for group in groups(alarms)]
+            alarms = [signal_of(Lut.of(group, any_of(len(group)))) for group in groups(alarms)]
         if alarms:
-            truth = sum(((entry & 1) ^ (entry > 1)) << entry for entry in range(2 << len(alarms)))
-            outputs[bit] = signal_of(Lut((output, *alarms), truth))
+            outputs[bit] = signal_of(_inverted_by_any(output, alarms))
     return draft_of(LutNetwork(network.inputs, tuple(luts), tuple(outputs)), size)
+
+
+def _equal_to(sources: tuple[int, ...], value: int) -> Lut:
+    """1 where the sources are the low bits of this value."""
+    return Lut(sources, 1 << value % (1 << len(sources)))
+
+
+def _inverted_by_any(signal: int, alarms: Sequence[int]) -> Lut:
+    addresses = np.arange(2 << len(alarms))
+    return Lut.of((signal, *alarms), (addresses & 1) ^ (addresses > 1))
