@@ -13,7 +13,7 @@ def expanded(circuit: Circuit) -> Circuit:
     """The same function, with each LUT as a kept table of one bit."""
     if not any(node.luts for node in circuit.nodes):
         return circuit
-    built: dict[tuple[Node, tuple[Lut, ...]], list[Node]] = {}
+    built: dict[tuple[Node, tuple[Lut, ...]], list[Node]] = {}  # each network's signals, by its address and LUTs
 
     def rule(node: Node, args: tuple[Node, ...]) -> Node:
         if node.op is Op.INPUT:

@@ -23,11 +23,12 @@ def with_comparisons_split(circuit: Circuit) -> Circuit:
 
 
 def _under(value: Node, limit: int) -> Node:
+    """`value < limit`"""
     is_negative = graph.bits(value, value.width - 1) if value.is_signed else graph.constant(0)
     if not limit:
         return is_negative
     size = (abs(limit) - 1).bit_length()
-    # The limit lies in, or just past, the block of 2**size codes that starts or ends at 0.
+    # The limit lies in, or just past, the block of 2**size codes that starts or ends at 0. Elsewhere the sign decides.
     block = -(limit < 0)
     in_block = graph.equal(graph.shift(value, -size), graph.constant(block))
     return graph.select(

@@ -17,20 +17,21 @@ from knotsmith.core.arrays import Bools, Ints
 from knotsmith.core.format import MAX_BITS
 
 _DETOUR = 2  # wires past its reach that a region may have for a while, since paths that part often meet again
-_MAX_RANDOM_BITS = 1 << 14  # in a table's distinct words; a larger one would take the annealer minutes
+_MAX_STORED_BITS = 1 << 14  # of a table, with a run of equal words as one; more would take the annealer minutes
 
 
 def is_mappable(node: Node) -> bool:
+    """Whether it is a table that the annealer can take, and that has no form in hardware yet."""
     if node.words is None or node.memory or node.kept or node.luts or node.args[0].width > MAX_NETWORK_INPUTS:
         return False
-    return node.width * runs_of(node.words) <= _MAX_RANDOM_BITS
+    return node.width * runs_of(node.words) <= _MAX_STORED_BITS
 
 
 class Cases(NamedTuple):
     """A region at every value of its inputs."""
 
     values: dict[Node, Ints]
-    possible: Bools
+    possible: Bools  # false where the inputs spell a value outside their signal's range
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,10 @@ class Region:
             is_sign = signal.is_signed and place == signal.width - 1
             given[signal] = given[signal] + ((cases >> index & 1) << place) * (-1 if is_sign else 1)
         for signal, values in given.items():
-            known = next((p + 1 for p in reversed(range(signal.width)) if (signal, p) not in self.inputs), 0)
-            if known < signal.width:
-                possible &= (signal.low >> known <= values >> known) & (values >> known <= signal.high >> known)
+            unseen = next((p + 1 for p in reversed(range(signal.width)) if (signal, p) not in self.inputs), 0)
+            if unseen < signal.width:  # The region has every bit from there up, so those must lie in the range.
+                possible &= (signal.low >> unseen <= values >> unseen) & (values >> unseen <= signal.high >> unseen)
+        # An impossible case can take a node out of its range, so each is wrapped as it would be in hardware.
         part, wrapped = Circuit(tuple(given), self.inner, (), ()), {signal: signal for signal in given}
         for node in part.nodes[len(given) :]:
             wrapped[node] = wrapping(replace(node, args=tuple(wrapped[arg] for arg in node.args)))
@@ -75,21 +77,21 @@ def regions_of(packing: Packing, reach: int) -> Iterator[Region]:
     finder = _Finder(packing)
     for node in reversed(packing.logic):
         if is_mappable(node) and finder.is_free(node):
-            tables = {other for other in packing.logic if is_mappable(other) and other.args[0] is node.args[0]}
-            tables = set(filter(finder.is_free, tables))
+            siblings = (other for other in packing.logic if is_mappable(other) and other.args[0] is node.args[0])
+            tables = set(filter(finder.is_free, siblings))
+            # The largest that will do: the tables on this address with their logic, or without, or this table alone.
             for inner in (finder.with_followers(finder.grown(tables, reach)), tables, {node}):
                 region = finder.region(inner)
-                if (
-                    region.inputs
-                    and sum(output.width for output in region.outputs) <= MAX_BITS
-                    and not finder.loops(inner)
-                ):
+                fits_one_word = sum(output.width for output in region.outputs) <= MAX_BITS
+                if region.inputs and fits_one_word and not finder.loops(inner):
                     finder.taken |= dict.fromkeys(inner, region)
                     yield region
                     break
 
 
 class _Finder:
+    """`inner` is always the logic of a region that is being tried."""
+
     def __init__(self, packing: Packing) -> None:
         self.packing, self.order = packing, {node: index for index, node in enumerate(packing.wiring.signals)}
         self.taken: dict[Node, Region] = {}
@@ -98,7 +100,7 @@ class _Finder:
         return node not in self.taken and bool(self.packing.places.get(node))
 
     def inputs(self, inner: Collection[Node]) -> set[Wire]:
-        return {read[:2] for node in inner for read in self.packing.reads[node] if read.signal not in inner}
+        return {read.wire for node in inner for read in self.packing.reads[node] if read.signal not in inner}
 
     def upstream(self, inner: Collection[Node]) -> set[Node]:
         """The inputs' signals and all that they wait for, once each region has become a table on all its inputs."""
@@ -111,9 +113,11 @@ class _Finder:
         return found
 
     def loops(self, inner: set[Node]) -> bool:
+        """Whether one of its inputs would wait for one of its own results."""
         return not inner.isdisjoint(self.upstream(inner))
 
     def grown(self, tables: set[Node], reach: int) -> set[Node]:
+        """With the logic before them, taken in one piece at a time: whichever leaves the fewest inputs."""
         inner = best = tables
         reach = max(reach, len(self.inputs(tables)))
         while len(self.inputs(inner)) <= reach + _DETOUR:
@@ -128,12 +132,12 @@ class _Finder:
         return best
 
     def with_followers(self, inner: set[Node]) -> set[Node]:
-        """And any other logic that reads nothing more. A table's words may yet change, so what reads them stays out."""
+        """With any other logic that needs no further input. What reads a table with leeway stays out, to keep that."""
         inputs, upstream, inner = self.inputs(inner), self.upstream(inner), set(inner)
         for node in self.packing.logic:
             if self.is_free(node) and _is_plain(node) and node not in upstream:
                 reads = self.packing.reads[node]
-                if all(read[:2] in inputs or (read.signal in inner and read.signal.leeway is None) for read in reads):
+                if all(read.wire in inputs or (read.signal in inner and read.signal.leeway is None) for read in reads):
                     inner.add(node)
         return inner
 

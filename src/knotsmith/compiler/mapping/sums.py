@@ -1,7 +1,7 @@
 """Rebuilding each run of additions, with exactly the same value, in the order and form that suit an FPGA.
 
-For area the narrowest terms go first, and for speed the earliest, which makes a tree. A one-bit term enters through
-the adders' carry inputs if their places add up to its own.
+For area the narrowest terms go first, and for speed the earliest, which makes a tree. A one-bit term, or flag, enters
+through the adders' carry inputs if their weights add up to its own: for example, two inputs worth 1/2 each.
 """
 
 from collections import Counter
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from knotsmith.circuit import graph
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
-from knotsmith.circuit.packing import BITWISE, LUT_INPUTS
+from knotsmith.circuit.packing import BITWISE, is_before_chain
 from knotsmith.circuit.wiring import WIRING
 from knotsmith.compiler.mapping.levels import ADDER_LEVELS, arrival
 from knotsmith.core.errors import InfeasibleError
@@ -28,9 +28,14 @@ class Summand(NamedTuple):
         return self.place + self.value.width
 
 
+class _Joined(NamedTuple):
+    total: Node
+    carry_places: dict[int, int]  # by the number of each adder that has a carry input, the place of that input
+
+
 def with_sums_rebuilt(circuit: Circuit, lut_inputs: int, *, for_speed: bool) -> Circuit:
     try:
-        return _Rebuilder(circuit, lut_inputs > LUT_INPUTS, for_speed).rebuilt()
+        return _Rebuilder(circuit, is_before_chain(lut_inputs), for_speed).rebuilt()
     except InfeasibleError:  # The new order needs wider integers than the evaluator has.
         return circuit
 
@@ -39,13 +44,14 @@ class _Rebuilder:
     def __init__(self, circuit: Circuit, before_chain: bool, for_speed: bool) -> None:
         self.circuit, self.before_chain, self.for_speed = circuit, before_chain, for_speed
         self.uses = Counter([*circuit.outputs, *(arg for node in circuit.nodes for arg in node.args)])
-        self.times: dict[Node, float] = {}
+        self.times: dict[Node, float] = {}  # what `arrival` remembers
         self.new: dict[Node, Node] = {}
 
     def rebuilt(self) -> Circuit:
         return replace(self.circuit, outputs=tuple(map(self.node, self.circuit.outputs)))
 
     def node(self, old: Node) -> Node:
+        """Its counterpart in the new circuit."""
         if old.op is Op.INPUT:
             return old
         if old not in self.new:
@@ -70,23 +76,25 @@ class _Rebuilder:
             first, second = self.inner(a), [Summand(graph.select(condition, b, graph.constant(0)).named("gated"), 0)]
             return first + second
         elif parts := _added_above(node):
-            first, second = self.inner(parts[0], uses=2), _moved(self.inner(parts[1]), node.size)
-            return first + ([Summand(parts[1], node.size)] if _is_rounded(self.inner(parts[1])) else second)
+            a, b = parts
+            first, second = self.inner(a, uses=2), self.inner(b)  # a is read in two slices
+            return first + _moved([Summand(b, 0)] if _is_rounded(second) else second, node.size)
         else:
             return whole
         # Two sums that each round down cannot be rounded together.
         return first + ([Summand(node.args[1], 0)] if _is_rounded(first) and _is_rounded(second) else second)
 
     def inner(self, node: Node, uses: int = 1) -> list[Summand]:
+        """The terms of an operand, which the sum reads `uses` times. It stays whole if anything else reads it."""
         return self.terms(node) if self.uses[node] <= uses else [Summand(node, 0)]
 
     def total(self, terms: list[Summand], label: str) -> Node:
         flag = next((term for term in terms if (term.value.low, term.value.high) == (0, 1)), None)
         others = [term for term in terms if term is not flag]
         if flag and len(others) > 1:
-            # A sum without the flag shows the adders. The flag then goes into those whose places add up to its own.
-            left, carries = 2.0**flag.place, {}
-            for number, place in sorted(self.joined(others, label, {})[1].items(), key=lambda item: -item[1]):
+            # A sum without the flag shows the adders. The flag then goes into those whose weights add up to its own.
+            left, carries, offered = 2.0**flag.place, {}, self.joined(others, label, {}).carry_places
+            for number, place in sorted(offered.items(), key=lambda item: -item[1]):
                 if 2.0**place <= left:
                     left, carries[number] = left - 2.0**place, flag.value
             if not left:
@@ -94,10 +102,10 @@ class _Rebuilder:
                 # A carry can widen a sum, which can reorder the adders after it and so change their places.
                 if sum(2.0 ** places[number] for number in carries if number in places) == 2.0**flag.place:
                     return total
-        return self.joined(terms, label, {})[0]
+        return self.joined(terms, label, {}).total
 
-    def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> tuple[Node, dict[int, int]]:
-        """The sum, and by each adder's number the place of its free carry input. `carries` has those inputs."""
+    def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> _Joined:
+        """Add the terms two at a time. `carries` has the carry input of any adder, by its number from 1."""
         places: dict[int, int] = {}
         pending = [(arrival(term.value, self.times), term) for term in terms]
         for number in range(1, len(terms)):
@@ -115,13 +123,15 @@ class _Rebuilder:
                 upper, places[number] = self.adder(graph.shift(low, -gap), b.value, carries.get(number), name), b.place
             total = Summand(graph.concatenate(upper, graph.bits(low, 0, gap), gap), floor)
             pending.append((max(early, late) + ADDER_LEVELS, total))
-        return graph.shift(pending[0][1].value, pending[0][1].place), places
+        ((_, whole),) = pending
+        return _Joined(graph.shift(whole.value, whole.place), places)
 
     def is_gated(self, node: Node) -> bool:
         """Whether a term is a value or 0, and the choice can share the LUTs that come after an adder's chain."""
         return not self.before_chain and node.op is Op.SELECT and node.args[2].low == node.args[2].high == 0
 
     def adder(self, a: Node, b: Node, carry: Node | None, name: str) -> Node:
+        """`a + b + carry`. The graph has no carry input, so an extra lowest place makes one."""
         one = graph.constant(1)
         if self.before_chain and any(map(_is_gate, (a, b))):
             # Yosys may swap the operands of a sum, but not of a difference, whose second shares the adder's LUTs.
@@ -135,17 +145,19 @@ class _Rebuilder:
         return graph.add(a, b).named(name)
 
 
-def _label(node: Node) -> str:
-    """A name for the adders that make a node."""
+def _behind_wiring(node: Node) -> Node:
     while node.op in WIRING and node.args:
         node = node.args[0]
-    return node.name or "total"
+    return node
+
+
+def _label(node: Node) -> str:
+    """A name for the adders that make a node."""
+    return _behind_wiring(node).name or "total"
 
 
 def _is_gate(node: Node) -> bool:
-    while node.op in WIRING and node.args:
-        node = node.args[0]
-    return node.op in BITWISE
+    return _behind_wiring(node).op in BITWISE
 
 
 def _is_rounded(terms: list[Summand]) -> bool:
