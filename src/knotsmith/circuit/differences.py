@@ -32,11 +32,12 @@ def least_cost(costs: Sequence[int], gaps: Sequence[Gap], lowest: Sequence[int])
     while True:
         # A value that rises takes with it every value that is held just above it.
         tight = (values[after] - values[before] == least) & (before != after)
+        # The edges: those gaps; the first value, which may not rise; what each value saves; what each spends.
         tails = np.concatenate([before[tight], [0], np.full(len(savers), source), spenders])
         heads = np.concatenate([after[tight], [sink], savers, np.full(len(spenders), sink)])
         room = np.concatenate([np.full(tight.sum() + 1, unbounded), -cost[savers], cost[spenders]])
         network = csr_array((room, (tails.astype(np.int32), heads.astype(np.int32))), shape=(size, size))
-        network.data = np.minimum(network.data, unbounded).astype(np.int32)
+        network.data = np.minimum(network.data, unbounded).astype(np.int32)  # Repeated edges have been added up.
         spare = network - maximum_flow(network, source, sink).flow
         rising = breadth_first_order(spare > 0, source, return_predecessors=False)[1:]
         if not len(rising):

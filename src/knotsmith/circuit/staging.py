@@ -20,6 +20,7 @@ from knotsmith.core.clock import MAX_STAGES
 _MAX_SOLVED = 16_000  # pieces of logic; past this the pairs that need a register between them are too many to list
 _RUNG = 1.06  # between the periods that are tried for such a circuit
 _ROUNDING = 1e-6  # nanoseconds
+_RESOLUTION = 0.01  # nanoseconds, to which the shortest period is found
 
 
 class Staging(NamedTuple):
@@ -48,7 +49,7 @@ class Stager:
             behind = (self.sources[arg] if arg.op in WIRING else [arg] for arg in node.args)
             self.sources[node] = dict.fromkeys(s for group in behind for s in group if s.op is not Op.INPUT)
         unhurried = self._earliest(math.inf)
-        self._least_last = max(unhurried.values())
+        self._least_last = max(unhurried.values())  # the last stage with logic when only block RAMs force registers
         self.least_stages = max(number + (node in rams) for node, number in unhurried.items())
 
     def shortest(self, stages: int | None) -> float:
@@ -57,9 +58,10 @@ class Stager:
             return min(self.shortest(self.least_stages), self.shortest(MAX_STAGES))
         if stages < self.least_stages:
             return math.inf
+        # A bisection: no placement beats `short`, and `best` reaches `long`.
         short, best = self._slowest_step, self._earliest(math.inf)
         long, trial = self.timing.longest(best), short
-        while long - short > 0.01:
+        while long - short > _RESOLUTION:
             stage = self._earliest(trial)
             if max(stage.values()) <= self._last(stages):
                 best, long = stage, min(self.timing.longest(stage), trial)
@@ -82,7 +84,7 @@ class Stager:
         return self._cheapest(period + _ROUNDING, stages) if stages >= self.least_stages else None
 
     def _cheapest(self, period: float, stages: int | None) -> Staging | None:
-        """A free latency is one with a register on the outputs."""
+        """Here a free latency always ends in a register, so `cheapest` tries the least latency apart."""
         room = period - self._exit(stages)
         if room < self._slowest_step or (stages != 0 and period < self.timing.floor):
             return None
@@ -103,10 +105,12 @@ class Stager:
         return max((MAX_STAGES if stages is None else stages) - 1, self._least_last)
 
     def _exit(self, stages: int | None) -> float:
+        """The time that the ports take from the last stage, if no register follows it."""
         return self.timing.exit * (self._last(stages) == stages)
 
     @cached_property
     def _slowest_step(self) -> float:
+        """The delay of the slowest piece of logic with a stage to itself."""
         return max((step.alone + step.ripple for step in self.timing.steps.values()), default=0)
 
     def _earliest(self, period: float) -> dict[Node, int]:
@@ -133,7 +137,7 @@ class Stager:
             rung *= _RUNG
 
     def _too_far(self, period: float) -> Iterator[tuple[Node, Node]]:
-        """Pairs with more than a period between them, less those that a nearer pair implies."""
+        """Pairs that need a register between them to meet the period, less those that a nearer pair implies."""
         reach: dict[Node, dict[Node, float]] = {}  # when a node settles, for each node that may open its stage
         steps = self.timing.steps
         last_reader = {source: node for node, step in steps.items() for source in step.after}
@@ -173,14 +177,16 @@ class Stager:
         return Staging(stage, stages, self.timing.period(stage, stages), flip_flops)
 
     def _solved(self, period: float, stages: int | None, earliest: dict[Node, int]) -> dict[Node, int]:
-        """The stages for which `_priced` counts least."""
+        """The stages for which `_priced` counts least. Each stage is an unknown, and each rule a gap between two."""
         logic, start, end = self.packing.logic, 0, 1  # the numbers of the inputs' and the outputs' unknowns
         column: dict[Node | None, int] = {None: end, **dict.fromkeys(self.packing.circuit.inputs, start)}
         column |= {node: index for index, node in enumerate(logic, end + 1)}
         lowest = [0, max(earliest.values()) + 1 if stages is None else stages, *(earliest[node] for node in logic)]
-        costs = [0, 1] + [0] * len(logic)
+        costs = [0, 1] + [0] * len(logic)  # Each stage has a valid bit.
+        # The latency has its limit, and all logic comes before the outputs: with a register between, where one is due.
         gaps = [Gap(end, start, -(MAX_STAGES if stages is None else stages))]
         gaps += [Gap(column[node], end, int(self._last(stages) != stages or node in self.rams)) for node in logic]
+        # Logic comes no earlier than what it reads, and a stage later if that is a block RAM or too far back.
         gaps += [Gap(column[s], column[node], int(s in self.rams)) for node in logic for s in self.sources[node]]
         gaps += [Gap(column[first], column[node], 1) for first, node in self._too_far(period)]
 
@@ -195,6 +201,7 @@ class Stager:
             last = unknown(max(lowest[reader] for reader in readers), bits)
             gaps += [Gap(reader, last, 0) for reader in readers]
             if self._has_own_register(signal):
+                # The count starts a stage late, which saves a flip-flop a bit, if every reader is later too.
                 held = unknown(lowest[own], -bits)
                 gaps += [Gap(own, held, 0), Gap(held, own, -1), *(Gap(held, reader, 0) for reader in readers)]
             else:

@@ -11,9 +11,9 @@ from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import Candidate, Job
 from knotsmith.hardware.clocking import Clocker, Clocking, chip_for, too_fast
 
-_QUICK_BITS = 16  # of input, up to which finding a candidate's exact ranges takes no time to speak of
+_QUICK_BITS = 16  # of input; past this a candidate's exact ranges are slow to find, so one rival rules it out
 _RIVALS = 3  # a candidate that this many others beat in both area and delay is not worth its registers
-_LATENCY_PREMIUM = 2  # times the least logic that a shorter latency may cost
+_LATENCY_PREMIUM = 2  # For a shorter latency, the logic may grow to this many times the least that meets the clock.
 
 
 def without_clock(request: Request) -> list[Request]:
@@ -25,14 +25,14 @@ def without_clock(request: Request) -> list[Request]:
 
 
 def for_each_goal(search: Callable[[Job], list[Candidate]], request: Request) -> list[Candidate]:
-    """For a search that keeps only what suits its own goal."""
+    """The candidates for each of `without_clock`, from a search that keeps only what suits its own goal."""
     return [candidate for each in without_clock(request) for candidate in search(each.job)]
 
 
 def best_for_clock(
     found: Sequence[Candidate], request: Request, finished: Callable[[Circuit], Circuit]
 ) -> list[Candidate]:
-    """Those that are seen to meet the clock, the best first, and then the others; or a refusal if none does.
+    """The candidates that were tried and meet the clock, the best first, and then the others. Raises if none does.
 
     `finished` makes a candidate's circuit into the one that the design would have.
     """
@@ -62,7 +62,7 @@ def clocking_of(circuit: Circuit, request: Request, cost: float) -> Clocking | N
 
 
 def logic_cost(circuit: Circuit, request: Request) -> float:
-    """With each memory left out, as though its word came from a port and its address went to one."""
+    """The cost without registers or memories, as though a memory's address and its word were ports."""
     device = request.priced
     if addresses := [node.args[0] for node in circuit.nodes if node.memory]:
         device = replace(device, lut_inputs=0)  # The logic around a memory is left to synthesis.
@@ -80,7 +80,7 @@ def _clocker(circuit: Circuit, request: Request, cost: float) -> Clocker:
 
 
 def _contenders(found: Sequence[Candidate]) -> list[Candidate]:
-    """By cost: those near the front of area against delay, and each architecture's smallest."""
+    """From the smallest: those that few others beat in both area and delay, and each architecture's smallest."""
     distinct = {(each.architecture, each.reductions, each.summary, each.cost, each.delay): each for each in found}
     contenders: list[Candidate] = []
     for candidate in sorted(distinct.values(), key=lambda each: (each.cost, each.delay)):

@@ -63,6 +63,7 @@ def chip_for(circuit: Circuit, device: str, ports: PortOptions) -> Chip:
         hard_blocks=device == "blocks",
         shares_cells=device != "asic",
         copies=1 if is_serial_network else ports.lanes,
+        # A stream's handshake is one LUT deep, and serial ports add two.
         control_levels=(ports.interface == "axis") + 2 * ports.serial,
     )
 
@@ -77,7 +78,7 @@ def in_pieces(circuit: Circuit, level: int, chip: Chip) -> Circuit:
 class _Splitting:
     """One circuit at one grain."""
 
-    level: int
+    level: int  # as `Clocking.split`
     circuit: Circuit
     logic: float  # its size without registers
     chip: Chip
@@ -108,7 +109,7 @@ class Fitted(NamedTuple):
     def clocking(self, clock: float) -> Clocking:
         """Of the placements that are equally small, the fastest, which leaves the router the most room."""
         stager, best = self.splitting.stager, self.staging
-        short = stager.shortest(best.stages)
+        short = stager.shortest(best.stages)  # The bisection is between this period and the best one's.
         while best.period > short * _CLOSE:
             middle = (short + best.period) / 2
             found = stager.cheapest(middle, best.stages)
@@ -138,7 +139,7 @@ class Clocker:
             latency = splitting.stager.fewest_stages(1000 / clock) if soonest and self.stages is None else self.stages
             if staging := splitting.stager.cheapest(1000 / clock, latency):
                 found.append(Fitted(splitting, staging))
-                if not staging.stages:
+                if not staging.stages:  # Splitting only adds logic, and there is no register to save.
                     break
                 limit = limit if soonest else min(limit, found[-1].size)
         return min(found, key=lambda fitted: fitted.rank(soonest=soonest), default=None)
@@ -159,7 +160,7 @@ class Clocker:
         for level in range(self._splittings[-1].level + 1, len(GRAINS) + 1):
             coarser, circuit = self._splittings[-1], in_pieces(self._circuit, level, self._chip)
             if len(circuit.nodes) != len(coarser.circuit.nodes):
-                # Where the prices show a saving, it is one that synthesis finds in the whole as well.
+                # Splitting never saves logic: any saving that the prices show, synthesis finds in the whole as well.
                 logic = max(self._price(circuit), coarser.logic + _LEAST_SPLIT_COST)
                 self._splittings.append(_Splitting(level, circuit, logic, self._chip, self.stages))
                 yield self._splittings[-1]
@@ -173,7 +174,7 @@ def too_fast(clock: float, tried: Sequence[Clocker]) -> InfeasibleError:
             f"clock={clock:g} cannot be met with stages={stages}, which are too few for a register to follow each "
             "memory. Leave out stages."
         )
-    rate = math.floor(1000 / period) or math.floor(1e6 / period) / 1000
+    rate = math.floor(1000 / period) or math.floor(1e6 / period) / 1000  # whole MHz, or to a kHz if under 1
     return InfeasibleError(
         f"clock={clock:g} cannot be met{f' with stages={stages}' * (stages is not None)}: the fastest design found "
         f"reaches {rate:g} MHz, by the delay model of an iCE40 HX. Ask for {rate:g} or less, or "

@@ -1,4 +1,4 @@
-"""What surrounds the output's size: its sign, and NaN."""
+"""The logic around the output's size, which is its value without a sign: the sign itself, and NaN."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,15 +18,18 @@ from knotsmith.core.arrays import Bools, Ints
 
 @dataclass(frozen=True, eq=False)
 class Surround:
+    """`sizes` is what a plan has to make, `around` completes its circuit, and `corridor` checks the whole."""
+
     reference: PatternReference
     allowed: Corridor  # for each of the reference's codes
-    reductions: bool
+    reductions: bool  # as in `Sizes`
 
     @cached_property
     def binades(self) -> Binades:
         return Binades(self.reference.numbers.input)
 
     def _spread(self, codes: Ints, values: object, elsewhere: int | bool) -> np.ndarray:
+        """(binades, mantissas): the values at these input codes, and `elsewhere` at the rest."""
         spread = np.full(1 << self.binades.form.bits, elsewhere)
         spread[codes - self.binades.form.min_code] = values
         return spread.reshape(self.binades.shape)
@@ -64,9 +67,11 @@ class Surround:
         return Circuit((self.binades.port,), (y,), (self.binades.form,), (self.reference.output,))
 
     def _values(self, node: Node, where: Bools) -> Ints:
+        """What a node gives at some of the (binades, mantissas)."""
         return evaluate(self._circuit(node), self.binades.form.codes()[where.ravel(), None])[:, 0]
 
     def around(self, size: Node) -> Circuit:
+        """The whole unit, from a node that gives the size."""
         output = self.reference.output
         if not output.floating:
             value = graph.bits(size, 0, output.bits, signed=output.signed)
@@ -79,7 +84,7 @@ class Surround:
         return unit if lacking == output.layout.quiet_nan else self._with_nans_pinned(unit)
 
     def _with_nans_pinned(self, unit: Circuit) -> Circuit:
-        """A NaN's other bits may come from a core, so the words that it reads there lose their leeway."""
+        """A NaN now relies on bits of the size, so the annealer may not change any word that a NaN input reads."""
         loose = {node.args[0] for node in unit.nodes if node.leeway is not None}
         nans = self.binades.form.codes()[self._nans.ravel()]
         reached = {node: np.unique(values) for node, values in trace(unit, [nans]) if node in loose}

@@ -110,6 +110,7 @@ def prepare_product(
     """
     layers, curves, repeats, depth = shape if len(shape) == 4 else (1, shape[0], 1, shape[1])
     parts, block = layers * repeats, BLOCK.value
+    # The more parts a curve has, the more rows of a tile add them up side by side.
     spread = 1 if parts == 1 else 4 if parts <= 16 else block
     grid = triton.cdiv(curves * spread, block), triton.cdiv(width, block), 1
     numbers = curves, depth, width, *strides, parts, repeats, spread

@@ -25,12 +25,12 @@ def spline_program(
     table: tensor,
     sums: tensor,  # (chunks, strips along or columns across, rows * 4): each program's share of the table's gradient
     scratch: tensor,
-    origin: tl.float64,
+    origin: tl.float64,  # this and the next two are the `Cells`
     scale: tl.float64,
     first: tensor,
-    curves: tensor,
+    curves: tensor,  # the tensor is (outer, curves, inner)
     inner: tensor,
-    width: tensor,
+    width: tensor,  # this and the rest are as in `GpuTiling`
     length: tensor,
     strips: tensor,
     steps: tensor,
@@ -51,7 +51,7 @@ def spline_program(
         position = chunk * steps * stride + thread
         limit = tl.minimum((chunk + 1) * steps * stride, length)
         slot = thread[:, None] % 8
-    walk = (stride, limit, strip, curves, width)
+    walk = (stride, limit, strip, curves, width)  # A position counts vectors; it grows by `stride` up to `limit`.
     xs = _load(x, position, walk, tile)
     if grad is not None:
         grads = _load(grad, position, walk, tile)
@@ -127,6 +127,7 @@ def _address(position: tensor, walk: tl.tuple, tile: constexpr) -> tl.tuple:
 
 @triton.jit
 def _start(position: tensor, walk: tl.tuple, tile: constexpr) -> tensor:
+    """The offset of the vector at each position. A walk along skips the other curves' runs."""
     _, _, strip, curves, width = walk
     start = position
     if not tile.lanes:
@@ -169,6 +170,7 @@ def _locate(x: tensor, origin: tensor, scale: tensor, first: tensor, rows: const
 
 @triton.jit
 def _curve(slot: tensor, strip: tensor, curves: tensor, inner: tensor, tile: constexpr) -> tensor:
+    """The curve whose table belongs in each slot."""
     if tile.lanes:
         curve = ((strip * tile.lanes + slot % tile.lanes) * tile.vector + slot // tile.lanes) // inner % curves
     else:
@@ -225,6 +227,7 @@ def _report_totals(sums: tensor, place: tensor, memory: tensor, tile: constexpr)
 
 @triton.jit
 def _report(sums: tensor, place: tensor, row: tensor, entry: tl.tuple, mask: tensor, rows: constexpr) -> None:
+    """Store one row of a partial sum. The tails are lines, so their last two numbers are 0."""
     tail = (row == 0) | (row == rows - 1)
     even, odd = tl.join(entry[0], tl.where(tail, 0, entry[2])), tl.join(entry[1], tl.where(tail, 0, entry[3]))
     whole = tl.reshape(tl.join(even, odd), [mask.shape[0], 4])

@@ -9,7 +9,10 @@ _ENTRY_BYTES = 16
 _MOST_SHARED_BYTES = 47 * 1024
 # A float32 bin that took many more elements than this would start to lose digits.
 _MOST_PER_BIN = 4096
-_FORWARD_PER_THREAD = 64
+_FORWARD_PER_THREAD = 64  # elements
+_RESERVED_BYTES = 1024  # of shared memory, which the driver takes for each program
+_MOST_RESIDENT_THREADS = 512  # on one processor, in the backward pass
+_LEAST_RUN = 32  # neighbouring elements of one curve; with fewer, a walk along would waste most of each load
 
 
 class Card(NamedTuple):
@@ -50,7 +53,7 @@ def tile_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     count, interpreted = outer * curves * inner, not card.shared_bytes
     vector = 16 // itemsize if aligned else 1
     room = _MOST_SHARED_BYTES // _ENTRY_BYTES // rows if itemsize < 8 else 0  # entries to a table row
-    if curves > 1 and inner < 32:
+    if curves > 1 and inner < _LEAST_RUN:
         # Rows are taken several at a time where that fills the last strip and keeps the strips aligned.
         fold = math.gcd(64 // math.gcd(curves * inner, 64), 1 << (outer // 512).bit_length())
         width, length = fold * curves * inner, count
@@ -65,14 +68,15 @@ def tile_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
     width, length = width // tile.vector, length // tile.vector
     strips = _divide_up(width, tile.lanes) if tile.lanes else curves
     stride = width * tile.threads // tile.lanes if tile.lanes else tile.threads
-    entries = rows * (tile.slots + backward * tile.threads)
+    entries = rows * (tile.slots + backward * tile.threads)  # a program's copy of the table, and its threads' bins
     on_chip = entries <= room * rows and not interpreted
 
     rounds = _divide_up(length, stride * tile.unroll)
     per_thread = rounds * tile.unroll * tile.vector
     if backward:
         # Setting up and reporting bins is dear, so the card gets one wave of long programs.
-        resident = min(card.shared_bytes // (entries * _ENTRY_BYTES + 1024), 512 // tile.threads) if on_chip else 2
+        fitting = card.shared_bytes // (entries * _ENTRY_BYTES + _RESERVED_BYTES)
+        resident = min(fitting, _MOST_RESIDENT_THREADS // tile.threads) if on_chip else 2  # programs to a processor
         chunks = max(resident * card.processors // strips, _divide_up(per_thread, _MOST_PER_BIN))
         # Each quarter of a processor has 512 registers to a lane, and hands them out in eights.
         registers = min(512 // _divide_up(resident * tile.threads, 128) // 8 * 8, 255)
@@ -81,6 +85,7 @@ def tile_pass(shape: tuple[int, ...], rows: int, itemsize: int, aligned: bool, b
         chunks = _divide_up(per_thread, _FORWARD_PER_THREAD)
     steps = _divide_up(rounds, chunks) * tile.unroll
     chunks = _divide_up(rounds * tile.unroll, steps)
+    # The furthest offset that a program works out, with the tiles that it asks for past its end.
     reach = max(count, (chunks * steps + (tile.ahead + 2) * tile.unroll + 1) * stride * tile.vector)
     tile = replace(tile, packed=aligned and itemsize < 8 and not interpreted, wide=reach >= 2**31)
     scratch_size = 0 if on_chip else strips * chunks * entries * 4
