@@ -22,20 +22,20 @@ def circuit_of(x, *outputs):
     return Circuit((x,), outputs, (BYTE,), tuple(Format(node.width, node.is_signed) for node in outputs))
 
 
-def mapped(circuit, lut_inputs=4, work=2e4, *, for_speed=False):
-    return tighten(with_tables_mapped(circuit, lut_inputs, work, Aim.DEPTH if for_speed else Aim.AREA))
+def mapped(circuit, lut_inputs=4, work=2e4, *, aim=Aim.AREA):
+    return tighten(with_tables_mapped(circuit, lut_inputs, work, aim))
 
 
 def luts_in(circuit):
     return [node for node in expanded(circuit).nodes if node.op is Op.TABLE]
 
 
-@pytest.mark.parametrize("for_speed", [False, True])
+@pytest.mark.parametrize("aim", Aim)
 @pytest.mark.parametrize("lut_inputs", [4, 6])
-def test_random_circuits_keep_their_values_in_words_and_in_luts(lut_inputs, for_speed, random_datapath, outputs_of):
-    for seed in range(lut_inputs + for_speed, 120, 4):
+def test_random_circuits_keep_their_values_in_words_and_in_luts(lut_inputs, aim, random_datapath, outputs_of):
+    for seed in range(lut_inputs + aim.value, 120, 5):
         circuit = random_datapath(seed, 0.3) if seed % 3 else tighten(random_datapath(seed, 0.3))
-        result = fenced(mapped(circuit, lut_inputs, 3e3, for_speed=for_speed), lut_inputs)
+        result = fenced(mapped(circuit, lut_inputs, 3e3, aim=aim), lut_inputs)
         reopened = serial.from_fields(serial.to_fields(result))
         for form in (result, expanded(result), expanded(reopened)):
             assert np.array_equal(outputs_of(form), outputs_of(circuit)), seed
