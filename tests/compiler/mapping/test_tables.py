@@ -70,6 +70,18 @@ def test_tables_on_one_address_take_the_same_choice(outputs_of):
     assert not taken[..., 0].all()
 
 
+@pytest.mark.parametrize(
+    ("sizes", "address_bits"), [((24, 24, 24), 5), ((9, 2), 11)], ids=["too wide together", "one too large"]
+)
+def test_tables_that_cannot_be_annealed_together_still_take_the_same_choice(sizes, address_bits, outputs_of):
+    form, random = Format(address_bits, False), np.random.default_rng(0)
+    x, options = g.port(form), np.array([random.integers(0, 1 << size, (1 << address_bits, 3)) for size in sizes])
+    options[:, 0], options[:, 1] = 0, (1 << np.array(sizes)[:, None]) - 1
+    tables = tuple(g.table(x, each[:, 0], each) for each in options)
+    result = mapped(Circuit((x,), tables, (form,), tuple(Format(size, False) for size in sizes)), work=1e5)
+    assert (outputs_of(result).T[:, :, None] == options).all(axis=0).any(axis=1).all()
+
+
 def test_bits_that_nothing_reads_take_no_luts(outputs_of):
     x, words = g.port(BYTE), np.random.default_rng(0).integers(-128, 128, 16)
     result = mapped(circuit_of(x, g.bits(g.table(g.bits(x, 0, 4), words), 3, 2)))

@@ -87,8 +87,10 @@ def _choices(region: Region, cases: Cases, wires: Sequence[Wire], packing: Packi
     options = {node: cases.values[node][:, None] for node in region.outputs}
     read_inside = {read.signal for node in region.inner for read in packing.reads[node]}
     loose = [node for node in region.inner if node.leeway is not None]
-    last = [node for node in loose if node.args[0] is loose[-1].args[0]]
-    if read_inside.isdisjoint(last):
+    address = loose[-1].args[0] if loose else None
+    # Tables on one address must all take the same choice, so none may change unless this region has them all.
+    last = [node for node in packing.logic if node.leeway is not None and node.args[0] is address]
+    if read_inside.isdisjoint(last) and all(node in region.inner or not packing.places[node] for node in last):
         for node in (node for node in last if node in options):
             assert node.leeway is not None
             options[node] = np.c_[options[node], node.leeway.take(cases.values[node.args[0]], axis=0, mode="wrap")]
