@@ -76,6 +76,26 @@ FITTED = {
     "3-3-1 serial": (partial(quantised, 3, (3,), 5, "relu"), PortOptions(interface="axis", serial=True)),
     "area 300": (partial(trained, 5, 300), PLAIN),
 }
+# The search for speed chooses among circuits like these, which are fitted without registers.
+RIVALS = {
+    f"{name} {bits} {architecture}{' unreduced' * (not reductions)}": function(
+        name,
+        f"s{bits}.{bits - 4}",
+        f"s{bits}.{bits - whole}",
+        goal="speed",
+        architecture=architecture,
+        reductions=reductions,
+    )
+    for name, whole in {"mish": 4, "softsign": 1, "elu": 4, "erf(x/2)": 1}.items()
+    for architecture, widths in {
+        "rom": (9, 11),
+        "multipartite": (11,),
+        "linear": (10, 11, 13, 15),
+        "quadratic": (15,),
+    }.items()
+    for bits in widths
+    for reductions in (True, False)
+}
 CHECKED = {
     "softplus 9": (function("softplus", "s9.5", "u9.5"), PLAIN),
     "sigmoid 12": (function("sigmoid", "s12.8", "u12.12"), PLAIN),
@@ -181,7 +201,8 @@ def main():
     if cache := arguments.cache:
         cache.mkdir(parents=True, exist_ok=True)
     if arguments.job == "fit":
-        print(fit(list(place_all(FITTED, cache))))
+        rivals = [place(label, make().hardware, cache) for label, make in RIVALS.items()]
+        print(fit([*place_all(FITTED, cache), *rivals]))
     elif arguments.job == "check":
         check(list(place_all(CHECKED, cache)))
     else:

@@ -15,6 +15,7 @@ from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node
 from knotsmith.compiler import polynomial
 from knotsmith.compiler.cost import Parts
+from knotsmith.compiler.heats import with_luts
 from knotsmith.compiler.mapping.sums import with_sums_rebuilt
 from knotsmith.compiler.operand import Build, Core, Operand
 from knotsmith.compiler.polynomial.segmenter import Memory, Scope, Sets, find_sets
@@ -22,7 +23,6 @@ from knotsmith.compiler.polynomial.space import Sizing, Space
 from knotsmith.compiler.reductions import MAGNITUDE, RAMPS, SHIFT, TAILS, Reduction, reductions_of
 from knotsmith.compiler.search import Candidate, Job, priced
 from knotsmith.compiler.walk import Walk
-from knotsmith.compiler.winner import annealed
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 
@@ -73,7 +73,7 @@ def shared_cores(
         for core in contender.walk.cores(job.effort.finalists)
         for candidate in _finished(contender.reductions, core, sections, job)
     ]
-    return annealed(found, replace(job, both_goals=False), advance)
+    return with_luts(found, replace(job, both_goals=False), advance)
 
 
 def _overhead(reduction: Reduction, job: Job) -> float:

@@ -10,11 +10,11 @@ import numpy as np
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.luts import MAX_NETWORK_INPUTS, Lut
-from knotsmith.circuit.packing import Packing
+from knotsmith.circuit.packing import SUMS, Packing
 from knotsmith.circuit.wiring import Bit, Wiring
 from knotsmith.compiler.decision_diagram import census, columns
+from knotsmith.compiler.mapping.counting import logic_luts
 from knotsmith.compiler.mapping.forecast import roughness
-from knotsmith.compiler.mapping.layout import logic_luts
 from knotsmith.compiler.mapping.levels import annealed_levels
 from knotsmith.compiler.mapping.regions import is_mappable
 from knotsmith.core.arrays import Ints
@@ -26,7 +26,6 @@ Parts = defaultdict[str, float]
 
 _OPERATIONS = {Op.INPUT: 0, Op.CONSTANT: 0, Op.SLICE: 1.5, Op.CONCATENATE: 2, Op.SELECT: 3, Op.ADD_IF: 3}
 SEARCH_OPERATIONS = 10  # in the loop of a binary search
-_SUMS = (Op.ADD, Op.SUBTRACT)
 _PORT_LEVELS = 2.5  # what a path's two registers and the ripple of its last adder take, in levels of logic
 _SPEED_POWER = 6  # a percent less delay is worth this many of area
 _SMALL_TABLES = 2000  # bytes
@@ -76,7 +75,7 @@ DEVICES = {
     # On a Cortex-M0 at -Os, with the library's 64-bit product. `benchmarks/unit_flash.py` checks them.
     "cpu": Device("bytes of flash", _FLASH, has_multiplier=True, counts_flash=True),
 }
-LUT_INPUTS = {"lut4": 4, "lut6": 6}
+LUT_SIZES = {"lut4": 4, "lut6": 6}
 # A processor when the goal is speed. Tables past 2 KB start to crowd a small cache, or a small flash.
 FAST_CPU = Device("operations", {"operation": 1, "byte": 1 / 1024, "excess_byte": 1 / 128}, True)
 
@@ -131,7 +130,7 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
                 first += 1  # adding a constant to the top bit only inverts it
             parts["row" if node.op is Op.ADD_IF else "sum"] += sum(place >= first for place in used)
             if node.op is Op.ADD_IF:
-                parts["late_row"] += sum(_source(bit) not in (Op.INPUT, *_SUMS) for bit in operands[1])
+                parts["late_row"] += sum(_source(bit) not in (Op.INPUT, *SUMS) for bit in operands[1])
         else:
             lanes = {tuple(bits[min(place, len(bits) - 1)] for bits in operands) for place in used}
             operands = [list(bits) for bits in zip(*lanes, strict=True)]
@@ -143,7 +142,7 @@ def parts_of(circuit: Circuit, device: Device) -> Parts:
                 parts["multiple"] += len(lanes)
             elif node not in inner:
                 for _, a, b in lanes:
-                    after_sum = a[:2] == b[:2] and _source(a) in _SUMS
+                    after_sum = a[:2] == b[:2] and _source(a) in SUMS
                     parts["inversion" if after_sum else "choice"] += bool(a.signal or b.signal) and a != b
         read.update(bit[:2] for bits in operands for bit in bits)
     for address, group in tables.items():
@@ -200,7 +199,7 @@ def _source(bit: Bit) -> Op:
     """A constant is as free as an input, and adding one takes plain logic."""
     if bit.signal is None:
         return Op.INPUT
-    is_plain = bit.signal.op in _SUMS and any(arg.op is Op.CONSTANT for arg in bit.signal.args)
+    is_plain = bit.signal.op in SUMS and any(arg.op is Op.CONSTANT for arg in bit.signal.args)
     return Op.XOR if is_plain else bit.signal.op
 
 

@@ -1,15 +1,18 @@
 """Annealing the leading candidates' tables into LUTs: many of them briefly, then the best for longer."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from knotsmith.compiler.cost import Device
 from knotsmith.compiler.mapping.levels import Aim
-from knotsmith.compiler.search import Candidate, Job, area_limit, priced, ranked
+from knotsmith.compiler.search import Candidate, Job, area_limit, merit, priced, ranked
 
 _WORK = 2e6  # for a 12-bit input, in the annealer's steps of about a microsecond
 _GROWTH, _MOST_WORK = 1.55, 12e6  # for each further bit, and in all
-_EASED = 1.25
+_EASED = 1.25  # times the limit on area, in early heats: a short run leaves a table larger than a long one will
+_SIBLING_HANDICAP = 1.04  # for each better candidate of the same architecture and reductions, so others get to race
 
 
 class _Entrant(NamedTuple):
@@ -18,7 +21,9 @@ class _Entrant(NamedTuple):
 
 
 def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None]) -> list[Candidate]:
-    """Those that took part, the best first."""
+    """The leaders with their tables as LUTs, the best first; or all as they are, where that is left to synthesis."""
+    if not (found and job.device.lut_inputs):
+        return list(found)
     goals = (False, True) if job.both_goals else (job.device.wants_speed,)
     work = min(_WORK * _GROWTH ** (job.input.bits - 12), _MOST_WORK) * job.effort.polish
     limit, mapped = area_limit(found), []
@@ -35,12 +40,8 @@ def _raced(
     from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
 
     device, heats = job.device, job.effort.heats
-    # Different architectures can end in the same circuit, as a polynomial of degree 0 and a ROM do.
-    distinct = {(each.cost, each.delay, each.reductions): each for each in reversed(ranked(found, device, limit))}
-    starts = ranked(list(distinct.values()), device, limit)
-    entrants = [
-        _Entrant(each, aim) for each in starts for aim in ((Aim.DEPTH, Aim.SPEED) if each.for_speed else (Aim.AREA,))
-    ]
+    aims = {False: [Aim.AREA], True: [Aim.SHALLOWEST, Aim.SHALLOW]}
+    entrants = [_Entrant(each, aim) for each in _seeded(found, device, limit) for aim in aims[each.for_speed]]
     results: dict[Candidate, _Entrant] = {}
     for heat, count in enumerate(heats):
         share = work / len(heats) / count
@@ -49,6 +50,18 @@ def _raced(
             circuit = with_tables_mapped(start.circuit, device.lut_inputs, share, aim, seed=heat)
             results[priced(replace(start, circuit=circuit), device)] = entrant
             advance()
-        # A short run leaves a table larger than a long one will, so the limit is eased until the last.
         entrants = list(dict.fromkeys(results[each] for each in ranked(list(results), device, limit * _EASED)))
     return list(results)
+
+
+def _seeded(found: Sequence[Candidate], device: Device, limit: float) -> list[Candidate]:
+    """In the order in which they are let into the first heat."""
+    # Different architectures can end in the same circuit, as a polynomial of degree 0 and a ROM do.
+    distinct = {(each.cost, each.delay, each.reductions): each for each in reversed(ranked(found, device, limit))}
+    siblings: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    ranks = {}
+    for each in ranked(list(distinct.values()), device, limit):
+        family = each.architecture, each.reductions
+        ranks[each] = max(each.cost, limit), merit(each, device) * _SIBLING_HANDICAP ** siblings[family]
+        siblings[family] += 1
+    return sorted(ranks, key=ranks.__getitem__)

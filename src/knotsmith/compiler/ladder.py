@@ -9,9 +9,9 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Reference, Slack
 from knotsmith.accuracy.settled import pin_settled
+from knotsmith.compiler.heats import with_luts
 from knotsmith.compiler.request import Request
 from knotsmith.compiler.search import EFFORTS, Candidate, Job, candidates, merit
-from knotsmith.compiler.winner import annealed
 
 _CLEAR_GAIN = 0.93  # more than the cost model's usual error
 _RUNG_ANNEALING = replace(EFFORTS["quick"], polish=0.3, heats=(2, 1))
@@ -42,7 +42,7 @@ def climb(
             allowed = corridor
         found = candidates(allowed, rung_job if rung else job, advance)
         if found and merit(found[0], job.device) < _CLEAR_GAIN * to_beat:
-            to_beat, found = merit(found[0], job.device), annealed(found, polishing if rung else job, advance)
+            to_beat, found = merit(found[0], job.device), with_luts(found, polishing if rung else job, advance)
             if not best or merit(found[0], job.device) < merit(best[0], job.device):
                 best = [*found, *best[:1]]
         if best and best[0].cost < 1:

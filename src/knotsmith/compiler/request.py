@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from knotsmith.accuracy.domain import Domain, finite
 from knotsmith.accuracy.reference import FAITHFUL, NEAREST, Slack
 from knotsmith.circuit.circuit import Circuit
-from knotsmith.compiler.cost import DEVICES, FAST_CPU, LUT_INPUTS, Device
+from knotsmith.compiler.cost import DEVICES, FAST_CPU, LUT_SIZES, Device
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, PLAIN, SEARCHED, Job
 from knotsmith.core.arrays import Ints
 from knotsmith.core.bound import ErrorBound
@@ -118,7 +118,7 @@ class Request(PortOptions, CircuitOptions):
         # The search for speed finds the smallest candidates too, and a clock chooses among them all.
         wants_speed = self.goal == "speed" or bool(self.clock)
         # The textbook designs are there to be compared with, so their logic is left to synthesis.
-        lut_inputs = 0 if self.architecture in PLAIN else LUT_INPUTS.get(self.device, 0)
+        lut_inputs = 0 if self.architecture in PLAIN else LUT_SIZES.get(self.device, 0)
         return replace(device, has_block_ram=has_block_ram, wants_speed=wants_speed, lut_inputs=lut_inputs)
 
     @property

@@ -37,7 +37,11 @@ PLAIN = {
 }
 
 _PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' worth of codes
-_SPEED_PREMIUM = 2.2  # times the least area that speed may cost
+# Speed may cost this power of the least area: twice it at 100 LUTs. A larger unit has more to gain by spreading out.
+_SPEED_PREMIUM = 1.15
+_FOLDED_BITS = 10  # of input, past which folding a symmetry saves more table than its inverters cost
+_FULL_BITS = 16  # of input; wider ones get fewer trials, since every trial is dearer and every array larger
+_CLOSE, _FAR = 1.15, 3  # times the best estimate: a walk this close has several trials finished, one past that none
 
 
 class Round(NamedTuple):
@@ -116,7 +120,7 @@ def candidates(corridor: Corridor, job: Job, advance: Callable[[], None]) -> lis
 
 def area_limit(found: Iterable[Candidate]) -> float:
     """The most area that speed may take."""
-    return _SPEED_PREMIUM * min((candidate.cost for candidate in found), default=0) + 4
+    return float(min((candidate.cost for candidate in found), default=0) ** _SPEED_PREMIUM + 2)
 
 
 def ranked(found: Sequence[Candidate], device: Device, limit: float | None = None) -> list[Candidate]:
@@ -126,13 +130,12 @@ def ranked(found: Sequence[Candidate], device: Device, limit: float | None = Non
 
 
 def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list[Candidate]:
-    # Wide inputs make every trial dearer and every array larger, so they get this many times fewer trials.
-    thrift = 1 + max(job.input.bits - 16, 0) / 2
+    thrift = 1 + max(job.input.bits - _FULL_BITS, 0) / 2
     opening, *later = job.effort.rounds
     contenders: list[_Contender] = []
     # Folding a symmetric function halves its tables. That always saves logic once they are large, but it adds delay,
     # so where speed counts the unfolded function is tried too.
-    always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else 10)
+    always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else _FOLDED_BITS)
     for reduction in (
         reductions_of(corridor, job.output, always_fold=always_fold) if job.reductions else [Reduction(corridor)]
     ):
@@ -146,7 +149,7 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
         # Losers go at once, since each walk holds a corridor in memory.
         contenders = _best(contenders, later[0].survivors if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
-    leaders = contenders
+    leaders = [contender for contender in contenders if contender.name != "rom"]  # A ROM's walk is over by now.
     for survivors, trials in later:
         leaders = _best(leaders, survivors, per_architecture=False)
         for contender in leaders:
@@ -156,8 +159,8 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
     least = min((contender.cost for contender in contenders), default=0)
     for contender in contenders:
         # A ROM's estimate is the roughest, and a small one is quick to finish.
-        if contender.cost <= least * (3 if job.effort.finalists > 1 else 1.2) + 30 * (contender.name == "rom"):
-            close = contender in leaders and contender.cost <= least * 1.15
+        if contender.cost <= least * (_FAR if job.effort.finalists > 1 else 1.2) + 30 * (contender.name == "rom"):
+            close = contender in leaders and contender.cost <= least * _CLOSE
             cores = contender.walk.cores(max(int(job.effort.finalists / thrift), 1) if close else 1)
             found += [candidate for core in cores for candidate in _finished(contender.reduction, core, job)]
             advance()

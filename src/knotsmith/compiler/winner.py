@@ -10,15 +10,16 @@ from knotsmith.circuit.evaluate import tighten
 from knotsmith.compiler import polynomial
 from knotsmith.compiler.clocked import best_for_clock
 from knotsmith.compiler.heats import with_luts
-from knotsmith.compiler.mapping.layout import fenced
+from knotsmith.compiler.mapping.fences import fenced
 from knotsmith.compiler.request import Request
-from knotsmith.compiler.search import Candidate, Job, checked, merit
+from knotsmith.compiler.search import Candidate, checked, merit
 from knotsmith.compiler.tabular import rom
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.tools import synthesize
 
 _SYNTHESISED = 10  # candidates, at high effort
+_DOUBT_SHARE, _DOUBT_CELLS = 0.3, 10  # the most by which synthesis is likely to differ from an estimate
 _FAMILIES = {"lut4": ("ice40", "lut4"), "lut6": ("xilinx", "lut6"), "asic": ("gates", "gates")}
 
 
@@ -33,11 +34,11 @@ def choose(
 ) -> tuple[list[Candidate], Ints]:
     """The candidates with the winner first, and its output for every input code.
 
-    `whole` puts a core in its unit. `has_luts` says that the candidates have been through `annealed` already.
+    `whole` puts a core in its unit. `has_luts` says that the candidates have been through `with_luts` already.
     """
     searched = found
     if found and not has_luts:
-        found = annealed(found, replace(request.job, input=found[0].circuit.input_formats[0]), advance)
+        found = with_luts(found, replace(request.job, input=found[0].circuit.input_formats[0]), advance)
     # The rest only show what else was tried, at what their tables were expected to cost.
     raced = set(map(_design, found))
     unmapped = [candidate for candidate in searched if _design(candidate) not in raced]
@@ -65,11 +66,6 @@ def choose(
     )
 
 
-def annealed(found: list[Candidate], job: Job, advance: Callable[[], None]) -> list[Candidate]:
-    """The leaders with their tables as LUTs, the best first; or all as they are, where that is left to synthesis."""
-    return with_luts(found, job, advance) if found and job.device.lut_inputs else found
-
-
 def laid_out(circuit: Circuit, request: Request) -> Circuit:
     """With the fences that its device needs. Its ranges must be final, since they settle what can share a LUT."""
     return fenced(circuit, size) if (size := request.priced.lut_inputs) else circuit
@@ -93,7 +89,7 @@ def _measured(found: list[Candidate], request: Request, advance: Callable[[], No
     family, figure = _FAMILIES[request.device]
     leaders: list[Candidate] = []
     for candidate in found[:_SYNTHESISED]:
-        if candidate.cost <= 1.3 * found[0].cost + 10 or not leaders:
+        if candidate.cost <= (1 + _DOUBT_SHARE) * found[0].cost + _DOUBT_CELLS or not leaders:
             counts = synthesize(
                 laid_out(tighten(candidate.circuit), request), request.name, families=family, timing=False
             )

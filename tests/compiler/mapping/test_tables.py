@@ -8,7 +8,7 @@ from knotsmith.circuit.evaluate import tighten
 from knotsmith.circuit.expansion import expanded
 from knotsmith.circuit.graph import Op
 from knotsmith.circuit.packing import Packing
-from knotsmith.compiler.mapping.layout import fenced
+from knotsmith.compiler.mapping.fences import fenced
 from knotsmith.compiler.mapping.levels import Aim
 from knotsmith.compiler.mapping.regions import regions_of
 from knotsmith.compiler.mapping.tables import with_tables_mapped

@@ -17,7 +17,7 @@ from knotsmith.core.arrays import Bools, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class CoreBinades:
     """The binades that one core serves."""
 
     name: str
@@ -40,7 +40,7 @@ class Assembly:
         return sizes.constants.adds_input | (gentle & adding)
 
     @cached_property
-    def regions(self) -> list[Region] | None:
+    def regions(self) -> list[CoreBinades] | None:
         """None if the antilog unit cannot give some allowed output."""
         sizes, constants, steep = self.sizes, self.sizes.constants, self.sizes.steep(self.plan)
         addend = 0 if sizes.input_shift is None else sizes.input_ranks(sizes.input_shift) * self.adds_input[:, None]
@@ -48,7 +48,7 @@ class Assembly:
             addend += (sizes.exponents * sizes.active)[:, None] << sizes.output.layout.mantissa_bits
         low, high = sizes.less(np.asarray(addend))
         groups = {"core": sizes.active & ~steep, "tail": steep} if self.plan.split else {"core": sizes.active}
-        regions: list[Region] = []
+        regions: list[CoreBinades] = []
         for name, members in groups.items():
             if not members.any():
                 continue
@@ -62,7 +62,7 @@ class Assembly:
             if (least > most)[members | guests].any():
                 return None
             packed = pack(sizes.binades, least, most, members, guests)
-            regions.append(Region(name, members | guests, logarithmic, packed))
+            regions.append(CoreBinades(name, members | guests, logarithmic, packed))
         return regions
 
     def _with_logarithms(self, low: Ints, high: Ints, logarithmic: Bools) -> tuple[Ints, Ints]:
@@ -118,7 +118,7 @@ class Assembly:
             value = value.named("with_x")
         return value
 
-    def _core(self, region: Region, core: Circuit) -> Node:
+    def _core(self, region: CoreBinades, core: Circuit) -> Node:
         binades = self.sizes.binades
         position = graph.concatenate(region.packed.row, binades.mantissa, binades.mantissa_bits)
         (value,) = core.instantiate([position.named(f"{region.name}_input")], f"{region.name}_")

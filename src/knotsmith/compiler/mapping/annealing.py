@@ -18,11 +18,11 @@ from knotsmith.core.arrays import Ints
 _HOT, _COLD = 0.25, 0.1  # temperatures, in wrong bits
 _LENIENT = 0.8  # the share of a run in which wrong bits are tolerated
 _PATCHED = 0.88  # the share after which a network that has never been right is made so
-_EASING = 1.5  # the power by which the tolerance falls, since the last errors take longest
+_EASING = 1.5  # the tolerance falls as this power of the time left, since the last errors take longest to mend
 _TOLERANCE = 2.5  # wrong bits for each LUT at first, with 64 cases
-_MENDED = 20  # wrong bits past the tolerance for each further LUT put back, with 64 cases
-_WAITS = 60  # times in a run that it can wait in vain for the errors to go
-_RETURN_WORK = 60  # of each edit that is made in Python
+_MENDED = 20  # one more LUT is put back for each this many wrong bits past the tolerance, with 64 cases
+_PATIENCE = 1 / 60  # the share of a run after which sweeps give up on the errors, and LUTs are put back
+_EDIT_WORK = 60  # of each edit that is made in Python
 _MOST_SWEEPS = 200  # for each LUT of the first draft; more find no more
 
 
@@ -51,6 +51,7 @@ def anneal(start: LutNetwork, wanted: Wanted, lut_inputs: int, work: float, seed
 
 
 def _sweep_work(luts: float, goal: Goal, lut_inputs: int) -> float:
+    """A fit to measured times. Each LUT is tried on every plane of 64 cases, against all the LUTs before it."""
     return 10 + luts * (1 + goal.inputs.shape[1] * (1 + luts / 300)) * (0.4 if lut_inputs == 4 else 1)
 
 
@@ -62,7 +63,7 @@ def _annealed(start: Draft, goal: Goal, wanted: Wanted, work: float, seed: int) 
     weights = np.full((len(start.outputs), scratch.gains.size), WEIGHT, np.int32)
     state, progress = random.integers(1, 1 << 62, 1, np.uint64), 0.0
     # Among many cases, most have the same word as some others, and they go wrong together.
-    together = math.sqrt(max(len(goal.counts), 32) / 64)
+    cases_per_error = math.sqrt(max(len(goal.counts), 32) / 64)
     while progress < 1 or not best:
         if progress > _PATCHED and not best:
             best = drafts.patched(draft, goal)
@@ -72,10 +73,10 @@ def _annealed(start: Draft, goal: Goal, wanted: Wanted, work: float, seed: int) 
         goal = goal._replace(deadlines=np.maximum(deadlines - math.ceil(spare_levels * lenience), 1))
         scratch = scratch if len(draft.truths) <= len(scratch.keys) else scratch_for(draft, goal)
         mood = Mood(weights, np.rint(gumbel * (_COLD + (_HOT - _COLD) * lenience)).astype(np.int32), state)
-        tolerated = int(lenience**_EASING * _TOLERANCE * count * together)
+        tolerated = int(lenience**_EASING * _TOLERANCE * count * cases_per_error)
         stride = _sweep_work(count, goal, draft.sources.shape[1]) / work
-        made, wrong, spare, stand_in = sweep(draft, goal, mood, scratch, tolerated, max(int(1 / _WAITS / stride), 3))
-        progress += (made + 0.5) * stride + _RETURN_WORK / work
+        made, wrong, spare, stand_in = sweep(draft, goal, mood, scratch, tolerated, max(int(_PATIENCE / stride), 3))
+        progress += (made + 0.5) * stride + _EDIT_WORK / work
         if not wrong and (not best or len(draft.truths) < len(best.truths)):
             best = Draft(*map(np.copy, draft))
         if spare >= 0:
@@ -84,9 +85,8 @@ def _annealed(start: Draft, goal: Goal, wanted: Wanted, work: float, seed: int) 
             break
         else:
             blame = (weights - WEIGHT).sum(axis=1) * random.random(len(weights))
-            for bit in np.argsort(-blame, kind="stable")[
-                : 1 + int(max(wrong - tolerated, 0) / together / _MENDED)
-            ].tolist():
+            helpers = 1 + int(max(wrong - tolerated, 0) / cases_per_error / _MENDED)
+            for bit in np.argsort(-blame, kind="stable")[:helpers].tolist():
                 draft = drafts.with_helper(draft, goal, bit)
     assert best
     return best

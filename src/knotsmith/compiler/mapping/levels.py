@@ -1,4 +1,7 @@
-"""A rough count of the LUTs on each path, for laying out logic that does not yet have its LUTs."""
+"""A rough count of the LUTs on each path, for laying out logic that does not yet have its LUTs.
+
+Paths are counted in LUTs of four inputs on every device, since the delay model knows only those.
+"""
 
 import math
 from enum import Enum, auto
@@ -12,14 +15,15 @@ from knotsmith.core.arrays import Ints
 
 ADDER_LEVELS = 1.4  # into a carry chain and out again; the ripple along it overlaps that of the next adder
 CARRY_LEVELS = 0.15  # along one bit of a chain
+FEW_RUNS = 16  # of equal words, which one more level of LUTs can tell apart
 
 
 class Aim(Enum):
     """What a table is annealed for."""
 
     AREA = auto()
-    SPEED = auto()  # as shallow as annealing usually gets without growing much
-    DEPTH = auto()  # from the shallowest first draft, which it never deepens
+    SHALLOW = auto()  # as shallow as annealing usually gets without growing much
+    SHALLOWEST = auto()  # from the shallowest first network, which it never deepens
 
 
 def runs_of(words: Ints) -> int:
@@ -29,8 +33,15 @@ def runs_of(words: Ints) -> int:
 
 def annealed_levels(runs: float, address_bits: int, lut_inputs: int = LUT_INPUTS) -> float:
     """The least depth that annealing usually reaches for a table with this many runs of equal words."""
-    least = 1 + (address_bits > lut_inputs) + (address_bits > lut_inputs + 4 and runs > 16)
+    least = 1 + (address_bits > lut_inputs) + (address_bits > lut_inputs + 4 and runs > FEW_RUNS)
+    # Past about eight runs, each doubling takes a level of two-way choices, or half a level of four-way ones.
     return max(math.log2(runs) - 3.1 if lut_inputs == LUT_INPUTS else (math.log2(runs) - 3) / 2, least)
+
+
+def tree_levels(terms: int) -> float:
+    """To add this many terms that all arrive together. A level of full adders makes two of every three."""
+    by_adders = ADDER_LEVELS * (terms - 1).bit_length()
+    return min(by_adders, 1 + tree_levels(terms - terms // 3)) if terms > 2 else by_adders
 
 
 def levels_of(node: Node) -> float:

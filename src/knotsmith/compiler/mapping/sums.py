@@ -1,6 +1,9 @@
 """Rebuilding each run of additions, with exactly the same value, in the order and form that suit an FPGA.
 
-For area the narrowest terms go first, and for speed the earliest, which makes a tree. A one-bit term, or flag, enters
+For area the narrowest terms go first, and for speed the earliest, which makes a tree. Full adders, which have no carry
+chain, first make two terms of three where that saves the tree a level.
+
+A one-bit term, or flag, enters
 through the adders' carry inputs if their weights add up to its own: for example, two inputs worth 1/2 each.
 """
 
@@ -16,8 +19,10 @@ from knotsmith.circuit.wiring import WIRING
 from knotsmith.compiler.mapping.levels import ADDER_LEVELS, arrival
 from knotsmith.core.errors import InfeasibleError
 
+_WORTH_FULL_ADDERS = 0.2  # levels that they must save, since they take twice the LUTs of an adder
 
-class Summand(NamedTuple):
+
+class PlacedTerm(NamedTuple):
     """`value * 2**place`. The whole sum is rounded down to a whole number."""
 
     value: Node
@@ -30,6 +35,7 @@ class Summand(NamedTuple):
 
 class _Joined(NamedTuple):
     total: Node
+    levels: float  # on the longest path to it
     carry_places: dict[int, int]  # by the number of each adder that has a carry input, the place of that input
 
 
@@ -56,15 +62,15 @@ class _Rebuilder:
             return old
         if old not in self.new:
             if len(terms := self.terms(old)) > 1:
-                total = self.total([Summand(self.node(value), place) for value, place in terms], _label(old))
+                total = self.best_total([PlacedTerm(self.node(value), place) for value, place in terms], _label(old))
                 self.new[old] = graph.within(total, old.low, old.high).named(old.name, old.note)
             else:
                 self.new[old] = replace(old, args=tuple(map(self.node, old.args)))
         return self.new[old]
 
-    def terms(self, node: Node) -> list[Summand]:
+    def terms(self, node: Node) -> list[PlacedTerm]:
         """Those whose sum, rounded down, is the node. It is its own only term if it is no sum."""
-        whole = [Summand(node, 0)]
+        whole = [PlacedTerm(node, 0)]
         if node.op is Op.SHIFT:
             inner = self.inner(node.args[0])
             is_exact = node.amount < 0 or not _is_rounded(inner)
@@ -73,23 +79,52 @@ class _Rebuilder:
             first, second = map(self.inner, node.args)
         elif node.op is Op.ADD_IF and (self.for_speed or self.before_chain):
             condition, a, b = node.args
-            first, second = self.inner(a), [Summand(graph.select(condition, b, graph.constant(0)).named("gated"), 0)]
+            first, second = self.inner(a), [PlacedTerm(graph.select(condition, b, graph.constant(0)).named("gated"), 0)]
             return first + second
         elif parts := _added_above(node):
             a, b = parts
             first, second = self.inner(a, uses=2), self.inner(b)  # a is read in two slices
-            return first + _moved([Summand(b, 0)] if _is_rounded(second) else second, node.size)
+            return first + _moved([PlacedTerm(b, 0)] if _is_rounded(second) else second, node.size)
         else:
             return whole
         # Two sums that each round down cannot be rounded together.
-        return first + ([Summand(node.args[1], 0)] if _is_rounded(first) and _is_rounded(second) else second)
+        return first + ([PlacedTerm(node.args[1], 0)] if _is_rounded(first) and _is_rounded(second) else second)
 
-    def inner(self, node: Node, uses: int = 1) -> list[Summand]:
+    def inner(self, node: Node, uses: int = 1) -> list[PlacedTerm]:
         """The terms of an operand, which the sum reads `uses` times. It stays whole if anything else reads it."""
-        return self.terms(node) if self.uses[node] <= uses else [Summand(node, 0)]
+        return self.terms(node) if self.uses[node] <= uses else [PlacedTerm(node, 0)]
 
-    def total(self, terms: list[Summand], label: str) -> Node:
-        flag = next((term for term in terms if (term.value.low, term.value.high) == (0, 1)), None)
+    def best_total(self, terms: list[PlacedTerm], label: str) -> Node:
+        best, rows = self.total(terms, label), 0
+        while self.for_speed and (fewer := self.compressed(terms, f"{label}_saved{rows + 1}")):
+            terms, rows = fewer, rows + 1
+            if (other := self.total(terms, label)).levels < best.levels - _WORTH_FULL_ADDERS:
+                best = other
+        return best.total
+
+    def compressed(self, terms: list[PlacedTerm], name: str) -> list[PlacedTerm] | None:
+        """With a row of full adders on three of the terms: narrow ones, unless they come late."""
+        times = {term: arrival(term.value, self.times) for term in terms}
+        plain = [term for term in terms if not (_is_flag(term) or self.is_gated(term.value))]
+        if len(plain) < 3:
+            return None
+        ready = sorted(times[term] for term in plain)[2]
+        three = sorted((term for term in plain if times[term] < ready + 1), key=lambda term: term.value.width)[:3]
+        lowest, second, _ = sorted(term.place for term in three)
+        a, b, c = (graph.shift(value, place - lowest) for value, place in three)
+        parity = graph.bitwise(Op.XOR, graph.bitwise(Op.XOR, a, b), c)
+        either, both = graph.bitwise(Op.OR, a, b), graph.bitwise(Op.AND, a, b)
+        majority = graph.bitwise(Op.OR, both, graph.bitwise(Op.AND, either, c))
+        sums = parity.named(name, "with the carries, the sum of three terms")
+        carries = graph.shift(majority.named(f"{name}_carries"), lowest - second)
+        self.times[sums] = self.times[carries] = 1 + max(times[term] for term in three)
+        others = list(terms)
+        for term in three:
+            others.remove(term)
+        return [*others, PlacedTerm(sums, lowest), PlacedTerm(carries, second + 1)]
+
+    def total(self, terms: list[PlacedTerm], label: str) -> _Joined:
+        flag = next(filter(_is_flag, terms), None)
         others = [term for term in terms if term is not flag]
         if flag and len(others) > 1:
             # A sum without the flag shows the adders. The flag then goes into those whose weights add up to its own.
@@ -98,13 +133,14 @@ class _Rebuilder:
                 if 2.0**place <= left:
                     left, carries[number] = left - 2.0**place, flag.value
             if not left:
-                total, places = self.joined(others, label, carries)
+                total = self.joined(others, label, carries)
+                places = total.carry_places
                 # A carry can widen a sum, which can reorder the adders after it and so change their places.
                 if sum(2.0 ** places[number] for number in carries if number in places) == 2.0**flag.place:
                     return total
-        return self.joined(terms, label, {}).total
+        return self.joined(terms, label, {})
 
-    def joined(self, terms: list[Summand], label: str, carries: dict[int, Node]) -> _Joined:
+    def joined(self, terms: list[PlacedTerm], label: str, carries: dict[int, Node]) -> _Joined:
         """Add the terms two at a time. `carries` has the carry input of any adder, by its number from 1."""
         places: dict[int, int] = {}
         pending = [(arrival(term.value, self.times), term) for term in terms]
@@ -121,10 +157,10 @@ class _Rebuilder:
                 upper = graph.add_if(condition, graph.shift(low, -gap), addend).named(name, b.value.note)
             else:
                 upper, places[number] = self.adder(graph.shift(low, -gap), b.value, carries.get(number), name), b.place
-            total = Summand(graph.concatenate(upper, graph.bits(low, 0, gap), gap), floor)
+            total = PlacedTerm(graph.concatenate(upper, graph.bits(low, 0, gap), gap), floor)
             pending.append((max(early, late) + ADDER_LEVELS, total))
-        ((_, whole),) = pending
-        return _Joined(graph.shift(whole.value, whole.place), places)
+        ((levels, whole),) = pending
+        return _Joined(graph.shift(whole.value, whole.place), levels, places)
 
     def is_gated(self, node: Node) -> bool:
         """Whether a term is a value or 0, and the choice can share the LUTs that come after an adder's chain."""
@@ -160,12 +196,16 @@ def _is_gate(node: Node) -> bool:
     return _behind_wiring(node).op in BITWISE
 
 
-def _is_rounded(terms: list[Summand]) -> bool:
+def _is_flag(term: PlacedTerm) -> bool:
+    return (term.value.low, term.value.high) == (0, 1)
+
+
+def _is_rounded(terms: list[PlacedTerm]) -> bool:
     return any(term.place < 0 for term in terms)
 
 
-def _moved(terms: list[Summand], places: int) -> list[Summand]:
-    return [Summand(value, place + places) for value, place in terms]
+def _moved(terms: list[PlacedTerm], places: int) -> list[PlacedTerm]:
+    return [PlacedTerm(value, place + places) for value, place in terms]
 
 
 def _added_above(node: Node) -> tuple[Node, Node] | None:

@@ -12,14 +12,15 @@ from knotsmith.circuit.graph import Node, Op
 from knotsmith.circuit.luts import Lut, LutNetwork
 from knotsmith.circuit.packing import Packing, Wire
 from knotsmith.compiler.mapping.annealing import Wanted, anneal
-from knotsmith.compiler.mapping.levels import Aim, annealed_levels, remaining, runs_of
+from knotsmith.compiler.mapping.levels import FEW_RUNS, Aim, annealed_levels, remaining, runs_of
 from knotsmith.compiler.mapping.regions import Cases, Region, regions_of, wrapping
 from knotsmith.compiler.mapping.shannon import Expander
 from knotsmith.core.arrays import Ints
 
 _AREA_REACH, _SPEED_REACH = 7, 9  # inputs; each one more halves the sweeps that the annealer has time for
 _SPARE_LEVELS = 2  # more than the least depth, where area counts
-_MOST_SLACK = 3  # levels
+_MOST_SLACK = 3  # levels that any output may have beyond what the deepest needs
+_NEARLY = 0.3  # of a level: a path that is no later than this still counts as in time
 
 
 def with_tables_mapped(circuit: Circuit, lut_inputs: int, work: float, aim: Aim, seed: int = 0) -> Circuit:
@@ -28,17 +29,17 @@ def with_tables_mapped(circuit: Circuit, lut_inputs: int, work: float, aim: Aim,
     after = remaining(packing)
     # For speed, each piece of logic that a region takes in can save a level.
     regions = list(regions_of(packing, _AREA_REACH if aim is Aim.AREA else _SPEED_REACH))
-    drafts = [_first_draft(region, packing, lut_inputs, aim, after) for region in regions]
-    shares = [len(network.luts) ** 2 for network, _ in drafts]
+    starts = [_first_network(region, packing, lut_inputs, aim, after) for region in regions]
+    shares = [len(network.luts) ** 2 for network, _ in starts]
     networks: dict[Node, tuple[Region, LutNetwork]] = {}
-    for region, (first, choices), share in zip(regions, drafts, shares, strict=True):
+    for region, (first, choices), share in zip(regions, starts, shares, strict=True):
         # The output whose path is longest gets the depth that it needs, and the others what that leaves them.
         owners = [node for node, _ in _wires(region, packing)]
         needs = _needs(first, owners, lut_inputs, aim)
         longest = max(need + after[node] for node, need in needs.items())
         most = max(needs.values()) + _MOST_SLACK
-        deadlines = np.array([min(int(longest - after[node] + 0.3), most) for node in owners])
-        wanted = Wanted(choices, deadlines, _SPARE_LEVELS if aim is Aim.AREA else 0, is_strict=aim is Aim.DEPTH)
+        deadlines = np.array([min(int(longest - after[node] + _NEARLY), most) for node in owners])
+        wanted = Wanted(choices, deadlines, _SPARE_LEVELS if aim is Aim.AREA else 0, is_strict=aim is Aim.SHALLOWEST)
         found = anneal(first, wanted, lut_inputs, work * share / max(sum(shares), 1), seed)
         networks |= _each_output(region, packing, found)
     return _replaced(packing, networks)
@@ -49,10 +50,10 @@ def _needs(network: LutNetwork, owners: Sequence[Node], lut_inputs: int, aim: Ai
     depths, signals, needs = network.depths(), network.signals(), {}
     for node in dict.fromkeys(owners):
         bits = [signal for signal, owner in zip(network.outputs, owners, strict=True) if owner is node]
-        drafted, runs = max(1, *(depths[signal] for signal in bits)), runs_of(signals[bits])
-        least = min(int(annealed_levels(runs, network.inputs, lut_inputs)), drafted)
-        roomy = min(least + _SPARE_LEVELS + (runs > 16), drafted + 1)
-        needs[node] = {Aim.AREA: roomy, Aim.SPEED: least, Aim.DEPTH: drafted}[aim]
+        first, runs = max(1, *(depths[signal] for signal in bits)), runs_of(signals[bits])
+        least = min(int(annealed_levels(runs, network.inputs, lut_inputs)), first)
+        roomy = min(least + _SPARE_LEVELS + (runs > FEW_RUNS), first + 1)
+        needs[node] = {Aim.AREA: roomy, Aim.SHALLOW: least, Aim.SHALLOWEST: first}[aim]
     return needs
 
 
@@ -60,18 +61,18 @@ def _wires(region: Region, packing: Packing) -> list[Wire]:
     return [(node, place) for node in region.outputs for place in packing.places[node]]
 
 
-def _first_draft(
+def _first_network(
     region: Region, packing: Packing, lut_inputs: int, aim: Aim, after: Mapping[Node, float]
 ) -> tuple[LutNetwork, list[Ints]]:
     """A network that follows the logic as it stands, and for each case the words that its outputs may make."""
     cases = region.cases()
-    expander = Expander(len(region.inputs), lut_inputs, cases.possible, shallow=aim is Aim.DEPTH)
+    expander = Expander(len(region.inputs), lut_inputs, cases.possible, shallow=aim is Aim.SHALLOWEST)
     signals = {wire: index for index, wire in enumerate(region.inputs)}
     # A word that only adders wait for has a level to spare. Any other is shallowest straight from the inputs.
     least = min(after[node] for node in region.outputs)
     direct = (
         {node for node in region.outputs if after[node] > least or len(region.outputs) == 1}
-        if aim is Aim.DEPTH
+        if aim is Aim.SHALLOWEST
         else set()
     )
     for node in region.inner:

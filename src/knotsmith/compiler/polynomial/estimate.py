@@ -7,13 +7,13 @@ import numpy as np
 from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit.graph import Op, width_of
 from knotsmith.compiler.cost import Device, Parts, add_product, add_tables, add_unseen_table, operations
-from knotsmith.compiler.mapping.levels import ADDER_LEVELS, CARRY_LEVELS
+from knotsmith.compiler.mapping.levels import ADDER_LEVELS, CARRY_LEVELS, tree_levels
 from knotsmith.compiler.polynomial import selector
 from knotsmith.compiler.polynomial.datapath import Datapath, shifter_stride
 from knotsmith.compiler.polynomial.segmenter import Sets
 from knotsmith.core.arrays import Ints
 
-_SCALE_LEVELS = 1.7
+_SCALE_LEVELS = 1.7  # of the table that tells the shifter how far to shift
 
 
 def core_score(
@@ -78,7 +78,7 @@ def datapath_parts(datapath: Datapath, coefficients: Ints, lut_inputs: int = 0) 
         factor = np.abs(coefficients[:, k]) * 2.0 ** (bits.total - bits.coefficient) + carried
         below_adder = max(bits.coefficient - (bits.product if k else min(bits.product, 0)), 0)
         parts["sum"] += max(widths[k] - below_adder, 0) * (peak > 0)
-        parts["level"] += 1 + ADDER_LEVELS * (len(products[k]).bit_length() if lut_inputs else len(products[k]))
+        parts["level"] += 1 + (tree_levels(len(products[k]) + 1) if lut_inputs else ADDER_LEVELS * len(products[k]))
     # The last carry runs through the guard bits too.
     parts["level"] += CARRY_LEVELS * max(datapath.products[0].guard, 0)
     return parts

@@ -14,7 +14,7 @@ from knotsmith.accuracy.corridor import Corridor
 from knotsmith.circuit import graph
 from knotsmith.circuit.graph import Node, width_of
 from knotsmith.compiler.cost import Device, Parts, add_tables, add_unseen_table
-from knotsmith.compiler.mapping.levels import ADDER_LEVELS
+from knotsmith.compiler.mapping.levels import ADDER_LEVELS, tree_levels
 from knotsmith.compiler.operand import Core, Operand
 from knotsmith.compiler.walk import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
@@ -52,9 +52,7 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Partition
             slowest = max(slowest, parts.pop("level", 0))
             parts["sum"] += width * (index < len(tables) - 1)
             parts["operation"] += 4 * (index > 0)
-        parts["level"] = slowest + ADDER_LEVELS * (
-            (len(tables) - 1).bit_length() if device.lut_inputs else len(tables) - 1
-        )
+        parts["level"] = slowest + (tree_levels(len(tables)) if device.lut_inputs else ADDER_LEVELS * (len(tables) - 1))
         parts["choice"] += corridor.bits * corridor.folded
         summary = f"tables of {' + '.join(f'{words.size:,}' for words in tables)} words"
         core = Core("multipartite", summary, partial(_build, point, tables))

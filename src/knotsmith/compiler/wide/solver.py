@@ -77,7 +77,7 @@ def _whole(narrowing: Narrowing, request: Request, core: Circuit) -> Circuit:
     if device.lut_inputs:
         from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
 
-        aim = Aim.SPEED if device.wants_speed else Aim.AREA
+        aim = Aim.SHALLOW if device.wants_speed else Aim.AREA
         circuit = with_tables_mapped(with_comparisons_split(circuit), device.lut_inputs, _OCTAVE_WORK, aim)
     return laid_out(circuit, request)
 
