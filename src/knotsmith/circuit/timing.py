@@ -27,22 +27,22 @@ _TILE_BITS = 8  # of logic in one tile, within which every route is short
 class Delays(NamedTuple):
     """The model's figures. All but `spread`, `overlap` and `margin` are in nanoseconds."""
 
-    register: float = 0.98  # clock to output, and the one long route that a slowest path nearly always has
-    route: float = 0.55  # from a wire with one reader
-    fanout: float = 0.05  # more for each doubling of its readers
-    spread: float = 0.12  # the share by which routes lengthen, for each doubling of the circuit
+    register: float = 1.04  # clock to output, and the one long route that a slowest path nearly always has
+    route: float = 0.47  # from a wire with one reader
+    fanout: float = 0.06  # more for each doubling of its readers
+    spread: float = 0.1  # the share by which routes lengthen, for each doubling of the circuit
     crowd: float = 0.12  # more for each doubling of the logic that lies at the reader's depth
-    lut: float = 0.26
-    overlap: float = 0.53  # the share of a route and a look-up table that synthesis saves where it may merge the two
-    address: float = 0.84  # each address bit of a table past the fourth
-    chain: float = 0.8  # into a carry chain and out again
-    carry: float = 0.13  # each bit of a chain
-    snag: float = 0.34  # a chain that the placer has to break in two
-    product: float = 1.17  # each level of a multiplier's tree
-    memory: float = 1.57  # a block RAM's clock to output, beyond a register's
-    enable: float = 4.45  # from the register that drives `en` to every other
-    control: float = 0.53  # each look-up table of a stream's handshake before that
-    margin: float = 1.12  # from nextpnr's usual result to one that it nearly always reaches
+    lut: float = 0.29
+    overlap: float = 0.23  # the share of a route and a look-up table that synthesis saves where it may merge the two
+    address: float = 1.04  # each address bit of a table past the fourth
+    chain: float = 0.77  # into a carry chain and out again
+    carry: float = 0.16  # each bit of a chain
+    snag: float = 0.05  # a chain that the placer has to break in two
+    product: float = 0.8  # each level of a multiplier's tree
+    memory: float = 1.5  # a block RAM's clock to output, beyond a register's
+    enable: float = 4.33  # from the register that drives `en` to every other
+    control: float = 0.86  # each look-up table of a stream's handshake before that
+    margin: float = 1.13  # from nextpnr's usual result to one that it nearly always reaches
 
 
 HX = Delays()

@@ -12,6 +12,7 @@ from knotsmith.compiler.search import Candidate, Job, area_limit, merit, priced,
 _WORK = 2e6  # for a 12-bit input, in the annealer's steps of about a microsecond
 _GROWTH, _MOST_WORK = 1.55, 12e6  # for each further bit, and in all
 _EASED = 1.25  # times the limit on area, in early heats: a short run leaves a table larger than a long one will
+_LEAST_ROOM = 1.1  # times the smallest design that raced for speed
 _SIBLING_HANDICAP = 1.04  # for each better candidate of the same architecture and reductions, so others get to race
 
 
@@ -31,6 +32,8 @@ def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None])
         own = [candidate for candidate in found if candidate.for_speed == for_speed] or found
         goal_job = replace(job, device=replace(job.device, wants_speed=for_speed))
         mapped += _raced(own, goal_job, work / len(goals), limit, advance)
+        # Until now the limit has rested on forecasts, which can be too low for any design to keep to it.
+        limit = max(limit, _LEAST_ROOM * min(each.cost for each in mapped)) if for_speed else area_limit(mapped)
     return ranked(mapped, job.device, limit)
 
 
