@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from knotsmith.compiler.cost import Device
 from knotsmith.compiler.mapping.levels import Aim
 from knotsmith.compiler.search import Candidate, Job, area_limit, merit, priced, ranked
+from knotsmith.core.threads import in_threads
 
 _WORK = 2e6  # for a 12-bit input, in the annealer's steps of about a microsecond
 _GROWTH, _MOST_WORK = 1.55, 12e6  # for each further bit, and in all
@@ -31,7 +33,7 @@ def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None])
     for for_speed in goals:
         own = [candidate for candidate in found if candidate.for_speed == for_speed] or found
         goal_job = replace(job, device=replace(job.device, wants_speed=for_speed))
-        mapped += _raced(own, goal_job, work / len(goals), limit, advance)
+        mapped += _raced(own, goal_job, work, limit, advance)
         # Until now the limit has rested on forecasts, which can be too low for any design to keep to it.
         limit = max(limit, _LEAST_ROOM * min(each.cost for each in mapped)) if for_speed else area_limit(mapped)
     return ranked(mapped, job.device, limit)
@@ -40,21 +42,24 @@ def with_luts(found: Sequence[Candidate], job: Job, advance: Callable[[], None])
 def _raced(
     found: Sequence[Candidate], job: Job, work: float, limit: float, advance: Callable[[], None]
 ) -> list[Candidate]:
-    from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
-
     device, heats = job.device, job.effort.heats
     aims = {False: [Aim.AREA], True: [Aim.SHALLOWEST, Aim.SHALLOW]}
     entrants = [_Entrant(each, aim) for each in _seeded(found, device, limit) for aim in aims[each.for_speed]]
     results: dict[Candidate, _Entrant] = {}
     for heat, count in enumerate(heats):
-        share = work / len(heats) / count
-        for entrant in entrants[:count]:
-            start, aim = entrant
-            circuit = with_tables_mapped(start.circuit, device.lut_inputs, share, aim, seed=heat)
-            results[priced(replace(start, circuit=circuit), device)] = entrant
+        run = partial(_mapped, device=device, work=work / len(heats) / count, seed=heat)
+        for entrant, result in zip(entrants[:count], in_threads(run, entrants[:count]), strict=True):
+            results[result] = entrant
             advance()
         entrants = list(dict.fromkeys(results[each] for each in ranked(list(results), device, limit * _EASED)))
     return list(results)
+
+
+def _mapped(entrant: _Entrant, device: Device, work: float, seed: int) -> Candidate:
+    from knotsmith.compiler.mapping.tables import with_tables_mapped  # here, since it loads numba
+
+    circuit = with_tables_mapped(entrant.start.circuit, device.lut_inputs, work, entrant.aim, seed)
+    return priced(replace(entrant.start, circuit=circuit), device)
 
 
 def _seeded(found: Sequence[Candidate], device: Device, limit: float) -> list[Candidate]:

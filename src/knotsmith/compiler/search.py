@@ -22,6 +22,7 @@ from knotsmith.compiler.walk import Exploration
 from knotsmith.core.arrays import Ints
 from knotsmith.core.errors import InfeasibleError
 from knotsmith.core.format import Format
+from knotsmith.core.threads import in_threads
 
 # Each takes a corridor, a device and how long to polish its tables.
 ARCHITECTURES: dict[str, Callable[[Corridor, Device, float], Exploration]] = {
@@ -41,6 +42,7 @@ _PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' wor
 _SPEED_PREMIUM = 1.15
 _FOLDED_BITS = 10  # of input, past which folding a symmetry saves more table than its inverters cost
 _FULL_BITS = 16  # of input; wider ones get fewer trials, since every trial is dearer and every array larger
+_THREADED_BITS = 20  # of input
 _CLOSE, _FAR = 1.15, 3  # times the best estimate: a walk this close has several trials finished, one past that none
 
 
@@ -142,19 +144,19 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
         overhead = job.device.cost(Parts(float, choice=reduction.overhead, operation=7 * len(reduction.steps)))
         around = Parts(float, choice=reduction.overhead, level=reduction.levels)
         device = replace(job.device, around=around) if job.device.wants_speed else job.device
+        fresh = []
         for name in _worth_trying(job, reduction):
             walk = (ARCHITECTURES | SEARCHED | PLAIN)[name](reduction.corridor, device, job.effort.polish)
-            walk.advance(opening.trials)
-            contenders.append(_Contender(reduction, name, walk, overhead * (not device.wants_speed)))
+            fresh.append(_Contender(reduction, name, walk, overhead * (not device.wants_speed)))
+        _walk_on(fresh, opening.trials, job, lambda: None)
+        contenders += fresh
         # Losers go at once, since each walk holds a corridor in memory.
         contenders = _best(contenders, later[0].survivors if thrift < 3 else 3, per_architecture=thrift < 3)
         advance()
     leaders = [contender for contender in contenders if contender.name != "rom"]  # A ROM's walk is over by now.
     for survivors, trials in later:
         leaders = _best(leaders, survivors, per_architecture=False)
-        for contender in leaders:
-            contender.walk.advance(int(trials / thrift))
-            advance()
+        _walk_on(leaders, int(trials / thrift), job, advance)
     found = []
     least = min((contender.cost for contender in contenders), default=0)
     for contender in contenders:
@@ -165,6 +167,13 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
             found += [candidate for core in cores for candidate in _finished(contender.reduction, core, job)]
             advance()
     return found
+
+
+def _walk_on(contenders: Sequence[_Contender], trials: int, job: Job, advance: Callable[[], None]) -> None:
+    """A wide input's walks take turns, since each has large arrays."""
+    each = in_threads if job.input.bits <= _THREADED_BITS else map
+    for _ in each(lambda contender: contender.walk.advance(trials), contenders):
+        advance()
 
 
 def _worth_trying(job: Job, reduction: Reduction) -> list[str]:

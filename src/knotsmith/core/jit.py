@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[Any] = []
+_dispatchers: dict[Callable[..., Any], Any] = {}
 _lock = Lock()
 
 
@@ -63,14 +64,17 @@ def processor() -> tuple[str, str, str]:
     return cpu_target.target_context.codegen().magic_tuple()
 
 
-@cache
 def _dispatcher(function: Callable[..., Any]) -> Any:
-    from numba import njit
-
+    """Two threads that meet a new function must get the same one, or each would compile it."""
     with _lock:
-        while _unregistered:
-            _register(_unregistered.pop())
-    return _with_cache(lambda cached: njit(cache=cached, **_options(function))(function), function, None)
+        if function not in _dispatchers:
+            from numba import njit
+
+            while _unregistered:
+                _register(_unregistered.pop())
+            options = _options(function) | {"nogil": True}
+            _dispatchers[function] = _with_cache(lambda cached: njit(cache=cached, **options)(function), function, None)
+        return _dispatchers[function]
 
 
 def _options(function: Callable[..., Any]) -> dict[str, Any]:

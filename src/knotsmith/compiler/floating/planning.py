@@ -18,6 +18,7 @@ from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, Candidate, Effort,
 from knotsmith.core.format import Format
 
 _MAX_WHOLE_BITS = 12  # up to which one core on the whole input is also tried, since a table of it may be small
+_FINALISTS_PER_PLAN = 4  # of the effort, for each plan that gets a full search
 _CORES_TRIED = 3  # of each region's best, since what surrounds a core can change their order
 
 
@@ -44,7 +45,7 @@ class Planner:
                 best = min([best, *(best._replace(**setting) for setting in settings)], key=score)  # type: ignore[arg-type]
         found = [unit for units in tried.values() for unit in units]
         if job.effort is not quick:
-            for plan in sorted(tried, key=score)[: job.effort.finalists // 2]:
+            for plan in sorted(tried, key=score)[: job.effort.finalists // _FINALISTS_PER_PLAN]:
                 found += self._units(plan, job.effort, _CORES_TRIED) if score(plan) < 1.1 * score(best) else []
         if job.input.bits <= _MAX_WHOLE_BITS:
             found += [replace(whole, boundaries=()) for whole in candidates(self.surround.corridor, job, self.advance)]
@@ -58,16 +59,17 @@ class Planner:
             self._cores[key] = candidates(corridor, job, self.advance)
         return self._cores[key]
 
-    def _antilog(self, plan: Plan) -> Antilog | None:
+    def _antilog(self, plan: Plan, job: Job) -> Antilog | None:
         sizes = self.surround.sizes
         if not sizes.steep(plan).any():
             return None
         corridor = mantissa_corridor(sizes.output.layout, plan.antilog)
-        unit = self._search(corridor, replace(self.job, architectures=list(ARCHITECTURES)))[0].circuit
+        unit = self._search(corridor, replace(job, architectures=list(ARCHITECTURES)))[0].circuit
         return Antilog(sizes.output.layout, tighten(unit), plan.underflow)
 
     def _units(self, plan: Plan, effort: Effort, count: int) -> list[Candidate]:
-        assembly, job = Assembly(self.surround.sizes, plan, self._antilog(plan)), replace(self.job, effort=effort)
+        job = replace(self.job, effort=effort)
+        assembly = Assembly(self.surround.sizes, plan, self._antilog(plan, job))
         if assembly.regions is None:
             return []
         units = []
