@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _BRIEFER = 20
+_FULL_WORK = {}
 
 
 def pytest_runtest_setup(item):
@@ -27,6 +28,7 @@ def _brief_annealing():
         with suppress(ModuleNotFoundError):  # The layers can be tested without the compiler's dependencies.
             from knotsmith.compiler import heats
 
+            _FULL_WORK.update(_WORK=heats._WORK, _MOST_WORK=heats._MOST_WORK)
             patch.setattr(heats, "_WORK", heats._WORK / _BRIEFER)
             patch.setattr(heats, "_MOST_WORK", heats._WORK * 2)
         yield
@@ -34,11 +36,11 @@ def _brief_annealing():
 
 @pytest.fixture
 def full_annealing(monkeypatch):
-    """For inputs of up to 12 bits, the annealing that users get."""
+    """The annealing that users get, for a test of how small a design is."""
     from knotsmith.compiler import heats
 
-    monkeypatch.setattr(heats, "_WORK", heats._WORK * _BRIEFER)
-    monkeypatch.setattr(heats, "_MOST_WORK", heats._WORK)
+    for name, work in _FULL_WORK.items():
+        monkeypatch.setattr(heats, name, work)
 
 
 @pytest.fixture

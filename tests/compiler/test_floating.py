@@ -77,13 +77,13 @@ def test_an_8_bit_unit_is_faithful_on_every_pattern(target, form):
 @pytest.mark.parametrize(
     ("target", "input", "output", "reduction", "most"),
     [
-        ("sigmoid", "bf16", "bf16", "exponential tails", 420),
+        ("sigmoid", "bf16", "bf16", "exponential tails", 300),
         ("tanh", "bf16", "bf16", "binades that follow x", 170),
-        ("gelu", "bf16", "bf16", "exponential tails", 650),
+        ("gelu", "bf16", "bf16", "exponential tails", 480),
         ("exp", "bf16", "bf16", "exponential tails", 480),
         ("rsqrt", "bf16", "bf16", "scaling by the exponent", 250),
         ("relu", "bf16", "bf16", "binades that follow x", 35),
-        ("tanh", "fp16", "fp16", "constant binades", 400),
+        ("tanh", "fp16", "fp16", "constant binades", 260),
         ("silu", "e4m3", "bf16", None, 400),
         ("gelu", "bf16", "e4m3", None, 250),
         ("x", "bf16", "e4m3", None, 120),
@@ -94,8 +94,8 @@ def test_an_8_bit_unit_is_faithful_on_every_pattern(target, form):
         ("exp", "s8.4", "e4m3", None, 80),
     ],
 )
-def test_wide_and_mixed_formats_are_faithful_and_small(target, input, output, reduction, most):
-    design = compiled(target, input, output)
+def test_wide_and_mixed_formats_are_faithful_and_small(target, input, output, reduction, most, full_annealing):
+    design = ks.compile(target, input, output, effort="quick")
     assert_faithful(design)
     assert reduction is None or reduction in design.candidates[0].reductions
     assert design.candidates[0].cost < most

@@ -40,9 +40,8 @@ PLAIN = {
 _PROBE_BITS = 13  # a candidate's size is estimated on about this many bits' worth of codes
 # Speed may cost this power of the least area: twice it at 100 LUTs. A larger unit has more to gain by spreading out.
 _SPEED_PREMIUM = 1.15
-_FOLDED_BITS = 10  # of input, past which folding a symmetry saves more table than its inverters cost
 _FULL_BITS = 16  # of input; wider ones get fewer trials, since every trial is dearer and every array larger
-_THREADED_BITS = 20  # of input
+_LARGE_BITS = 20  # of input, past which a corridor takes so much memory that only the likeliest walks are tried
 _CLOSE, _FAR = 1.15, 3  # times the best estimate: a walk this close has several trials finished, one past that none
 
 
@@ -135,9 +134,7 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
     thrift = 1 + max(job.input.bits - _FULL_BITS, 0) / 2
     opening, *later = job.effort.rounds
     contenders: list[_Contender] = []
-    # Folding a symmetric function halves its tables. That always saves logic once they are large, but it adds delay,
-    # so where speed counts the unfolded function is tried too.
-    always_fold = job.input.bits > (20 if job.device.has_multiplier or job.device.wants_speed else _FOLDED_BITS)
+    always_fold = job.input.bits > _LARGE_BITS
     for reduction in (
         reductions_of(corridor, job.output, always_fold=always_fold) if job.reductions else [Reduction(corridor)]
     ):
@@ -171,7 +168,7 @@ def _searched(corridor: Corridor, job: Job, advance: Callable[[], None]) -> list
 
 def _walk_on(contenders: Sequence[_Contender], trials: int, job: Job, advance: Callable[[], None]) -> None:
     """A wide input's walks take turns, since each has large arrays."""
-    each = in_threads if job.input.bits <= _THREADED_BITS else map
+    each = in_threads if job.input.bits <= _LARGE_BITS else map
     for _ in each(lambda contender: contender.walk.advance(trials), contenders):
         advance()
 
@@ -180,8 +177,11 @@ def _worth_trying(job: Job, reduction: Reduction) -> list[str]:
     corridor = reduction.corridor
     if len(job.architectures) == 1:
         return list(job.architectures)
-    # Past 14 bits multipartite tables are far larger than a polynomial, and slow to solve.
-    hopeless = {"multipartite": corridor.bits > 14, "quadratic": corridor.bits < 5, "cubic": corridor.bits < 9}
+    hopeless = {
+        "multipartite": corridor.bits > multipartite.MAX_ADDRESS_BITS,
+        "quadratic": corridor.bits < 5,  # These leave a segment too few codes to need such a degree.
+        "cubic": corridor.bits < 9,
+    }
     if MAGNITUDE in reduction.steps and job.device.wants_speed:  # It takes a whole carry chain to save one bit of t.
         hopeless |= dict.fromkeys(ARCHITECTURES.keys() - {"rom"}, True)
     hopeless |= dict.fromkeys(SEARCHED, corridor.bits < 7)  # the search's code alone outweighs a table this short

@@ -38,6 +38,15 @@ def test_for_speed_a_chain_becomes_a_tree():
     assert adders_in_a_row(with_sums_rebuilt(chain, 4, for_speed=True).outputs[0]) == 3
 
 
+@pytest.mark.parametrize(("terms", "in_a_row"), [(3, 1), (4, 2), (5, 2), (6, 2)])
+def test_for_speed_full_adders_save_a_level_where_they_can(terms, in_a_row, outputs_of):
+    circuit = summed([2] * terms)
+    rebuilt = with_sums_rebuilt(circuit, 4, for_speed=True)
+    assert adders_in_a_row(rebuilt.outputs[0]) == in_a_row
+    digits = np.arange(4**terms)[:, None] >> 2 * np.arange(terms) & 3
+    assert np.array_equal(outputs_of(rebuilt)[:, 0], digits.sum(axis=1))
+
+
 def test_a_one_bit_term_takes_no_adder(outputs_of):
     circuit = summed([4, 4, 1])
     rebuilt = with_sums_rebuilt(circuit, 4, for_speed=False)

@@ -20,8 +20,9 @@ from knotsmith.compiler.walk import Trial, Walk, stepped
 from knotsmith.core.arrays import Floats, Ints
 
 _MAX_TABLES = 4  # beside the first
-_MAX_ADDRESS_BITS = 18
+MAX_ADDRESS_BITS = 18
 _ROUNDS = 12
+_CODES_PER_TRIAL = 1 << 13  # solving for this many takes as long as an ordinary trial
 
 
 class Partition(NamedTuple):
@@ -40,7 +41,11 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Partition
     sharp = np.flatnonzero(widths <= 4 * np.quantile(widths[:: max(len(low) >> 12, 1) | 1], 0.25) + 4)
     ideal = np.interp(np.arange(len(low)), sharp, (low[sharp] + high[sharp]) / 2)
 
+    spent = 0.0
+
     def attempt(point: Partition) -> Trial[Partition] | None:
+        nonlocal spent
+        spent += len(low) / _CODES_PER_TRIAL
         tables = _solve(low, high, ideal, point, corridor.direction, corridor.folded)
         if tables is None:
             return None
@@ -62,20 +67,20 @@ def explore(corridor: Corridor, device: Device, polish: float) -> Walk[Partition
 
     def is_valid(point: Partition) -> bool:
         return (
-            1 <= point.head <= min(corridor.bits - 1, _MAX_ADDRESS_BITS)
+            1 <= point.head <= min(corridor.bits - 1, MAX_ADDRESS_BITS)
             and 0 <= point.guard <= 8
             and 1 <= len(point.fields) <= _MAX_TABLES
             and point.head + sum(size for size, _ in point.fields) <= bits
-            and all(size > 0 and 0 <= top <= min(point.head, _MAX_ADDRESS_BITS - size) for size, top in point.fields)
+            and all(size > 0 and 0 <= top <= min(point.head, MAX_ADDRESS_BITS - size) for size, top in point.fields)
         )
 
     def starts() -> Iterator[Partition]:
         for head in range(max(corridor.bits // 3, 1), corridor.bits):
             sizes = [len(part) for part in np.array_split(range(bits - head), min((bits - head + 1) // 2, 3))]
             fields = [(size, max(head - sum(sizes[:index]) + index, 0)) for index, size in enumerate(sizes)]
-            yield Partition(head, 3, tuple((size, min(top, _MAX_ADDRESS_BITS - size)) for size, top in fields))
+            yield Partition(head, 3, tuple((size, min(top, MAX_ADDRESS_BITS - size)) for size, top in fields))
 
-    return Walk(filter(is_valid, starts()), attempt)
+    return Walk(filter(is_valid, starts()), attempt, lambda: spent)
 
 
 def _neighbours(point: Partition) -> Iterator[Partition]:
