@@ -20,6 +20,7 @@ from knotsmith.compiler.mapping.regions import is_mappable
 from knotsmith.core.arrays import Ints
 from knotsmith.emit.c import table_bytes
 from knotsmith.emit.c_search import printed_nodes, searches
+from knotsmith.emit.netlist import words_of
 
 # Amounts by name: see `parts_of`.
 Parts = defaultdict[str, float]
@@ -171,15 +172,20 @@ def _laid_out_parts(circuit: Circuit, device: Device) -> Parts:
     for address, group in tables.items():
         for luts in {node.luts.luts for node in group if node.luts}:
             parts["lut"] += sum(len(lut.sources) > 0 for lut in luts)
-        if loose := [node.words for node in group if node.words is not None and is_mappable(node)]:
-            parts["lut"] += roughness(np.stack(loose, axis=1), address.width).luts(address.width, device.lut_inputs)
-        if large := [
-            columns(node.words, node.width)
-            for node in group
-            if node.words is not None and not (node.luts or is_mappable(node))
-        ]:
-            _add_table(parts, np.vstack(large), tuple(packing.wiring.bits(address, address.width)), device)
+        wires = tuple(packing.wiring.bits(address, address.width))
+        if loose := [node for node in group if is_mappable(node)]:
+            rough = roughness(np.stack([words_of(node) for node in loose], axis=1), address.width)
+            # Words that jump about look rough even where they follow a simple pattern, which synthesis would find too.
+            parts["lut"] += min(rough.luts(address.width, device.lut_inputs), _as_synthesised(loose, wires, device))
+        if large := [node for node in group if not (node.luts or is_mappable(node))]:
+            parts["lut"] += _as_synthesised(large, wires, device)
     return parts
+
+
+def _as_synthesised(tables: list[Node], address: tuple[Bit, ...], device: Device) -> float:
+    parts = Parts(float)
+    _add_table(parts, np.vstack([columns(words_of(node), node.width) for node in tables]), address, device)
+    return device.cost(parts)
 
 
 def flash_bytes(circuit: Circuit) -> int:
