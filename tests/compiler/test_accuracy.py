@@ -202,7 +202,8 @@ def test_a_tolerance_holds_on_a_wide_input(errors_of):
 
 
 @pytest.mark.parametrize("sign", ["", "-"])
-def test_a_monotone_fold_meets_itself_the_right_way_round(sign):
+def test_a_monotone_fold_meets_itself_the_right_way_round(sign, monkeypatch):
+    monkeypatch.setattr("knotsmith.compiler.search._LARGE_BITS", 0)  # so that the unfolded design is not tried
     # The centre lies between two codes, so each half alone could round toward the other.
     design = compiled(f"{sign}tanh(x/4) + 1/16", "s12.8", "s5.3", monotone=True, architecture="linear")
     assert "odd symmetry" in design.candidates[0].reductions

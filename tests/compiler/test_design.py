@@ -21,7 +21,8 @@ def test_the_search_is_deterministic(design):
     assert ks.compile("sigmoid", input="s12.8", output="u12.12").sources() == design.sources()
 
 
-def test_candidates_are_listed_with_the_reason(design):
+def test_candidates_are_listed_with_the_reason(full_annealing):
+    design = ks.compile("sigmoid", input="s12.8", output="u12.12")
     assert {"linear", "quadratic"} <= {entry.architecture for entry in design.candidates}
     assert design.candidates[0].cost <= min(entry.cost for entry in design.candidates) * 1.05
     assert "best found for area" in design.reason
