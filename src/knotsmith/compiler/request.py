@@ -127,9 +127,9 @@ class Request(PortOptions, CircuitOptions):
         every = [*ARCHITECTURES, *(SEARCHED if self.priced.counts_flash else ())]
         names = every if self.architecture == "auto" else [self.architecture]
         # A small unit's best design for one goal is often close to the other's, so both goals choose from one pool.
-        both = bool(self.clock) or (
-            bool(self.priced.lut_inputs) and self.input.bits <= _POOLED_BITS and not self.input.floating
-        )
+        # That doubles the time, which a network of many curves, each compiled quickly, cannot spare.
+        is_small = self.input.bits <= _POOLED_BITS and not self.input.floating
+        both = bool(self.clock or (self.priced.lut_inputs and is_small and self.effort != "quick"))
         return Job(self.input, self.output, names, self.priced, EFFORTS[self.effort], self.reductions, both)
 
     def command(self, target: str, **reading: object) -> str:
