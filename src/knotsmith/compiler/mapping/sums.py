@@ -3,8 +3,8 @@
 For area the narrowest terms go first, and for speed the earliest, which makes a tree. Full adders, which have no carry
 chain, first make two terms of three where that saves the tree a level.
 
-A one-bit term, or flag, enters
-through the adders' carry inputs if their weights add up to its own: for example, two inputs worth 1/2 each.
+A one-bit term, or flag, enters through the adders' carry inputs if their weights add up to its own: for example, two
+inputs worth 1/2 each.
 """
 
 from collections import Counter
