@@ -19,11 +19,12 @@ from scipy.optimize import least_squares
 from knotsmith.accuracy.reference import FAITHFUL, Reference
 from knotsmith.circuit.circuit import Circuit
 from knotsmith.circuit.evaluate import tighten
-from knotsmith.compiler.cost import DEVICES, Device, parts_of
+from knotsmith.compiler.cost import DEVICES, LUT_SIZES, Device, parts_of
 from knotsmith.compiler.heats import with_luts
 from knotsmith.compiler.mapping import forecast
 from knotsmith.compiler.mapping.fences import fenced
 from knotsmith.compiler.search import ARCHITECTURES, EFFORTS, Job, candidates
+from knotsmith.compiler.winner import MEASURES
 from knotsmith.core.format import Format
 from knotsmith.functions import as_target
 from knotsmith.tools import synthesize
@@ -60,18 +61,10 @@ CHECKED = [
 RIVALS = 3  # of each search: its best candidates of different architectures or reductions
 
 
-class Priced(NamedTuple):
-    device: Device
-    family: str
-    figure: str
-
-
 MODELS = {
-    "lut4": Priced(replace(DEVICES["lut4"], lut_inputs=4), "ice40", "lut4"),
-    "lut6": Priced(replace(DEVICES["lut6"], lut_inputs=6), "xilinx", "lut6"),
-    "plain-lut4": Priced(DEVICES["lut4"], "ice40", "lut4"),
-    "plain-lut6": Priced(DEVICES["lut6"], "xilinx", "lut6"),
-    "asic": Priced(DEVICES["asic"], "gates", "gates"),
+    **{name: replace(DEVICES[name], lut_inputs=size) for name, size in LUT_SIZES.items()},
+    **{f"plain-{name}": DEVICES[name] for name in LUT_SIZES},
+    "asic": DEVICES["asic"],
 }
 
 
@@ -81,8 +74,9 @@ class Sample(NamedTuple):
     real: int
 
 
-def samples(model: Priced, cases: list[Case]) -> Iterator[Sample]:
-    device, effort = model.device, replace(EFFORTS["normal"], polish=0.3, heats=(1,))
+def samples(name: str, cases: list[Case]) -> Iterator[Sample]:
+    device, effort = MODELS[name], replace(EFFORTS["normal"], polish=0.3, heats=(1,))
+    family, figure = MEASURES[name.removeprefix("plain-")]
     for number, (formula, whole, sign, output_whole) in enumerate(cases):
         for bits in (8 + number % 4, 12 + number % 3):
             x, y = Format.parse(f"s{bits}.{bits - whole}"), Format.parse(f"{sign}{bits}.{bits - output_whole}")
@@ -94,7 +88,7 @@ def samples(model: Priced, cases: list[Case]) -> Iterator[Sample]:
                 (finished,) = with_luts([candidate], job, lambda: None)
                 circuit = tighten(finished.circuit)
                 circuit = fenced(circuit, device.lut_inputs) if device.lut_inputs else circuit
-                real = getattr(synthesize(circuit, families=model.family, timing=False), model.figure)
+                real = getattr(synthesize(circuit, families=family, timing=False), figure)
                 yield Sample(tighten(candidate.circuit), finished.cost, real)
 
 
@@ -107,14 +101,14 @@ def spread(errors: np.ndarray) -> str:
 
 
 def check(name: str) -> None:
-    device, found = MODELS[name].device, list(samples(MODELS[name], CHECKED))
+    device, found = MODELS[name], list(samples(name, CHECKED))
     print(f"{name}, {len(found)} circuits, in the search: {spread(errors(device, found))}", flush=True)
     if device.lut_inputs:
         print(f"  once annealed: {spread(np.array([sample.counted / sample.real - 1 for sample in found]))}")
 
 
 def fit(name: str) -> None:
-    device, found = MODELS[name].device, list(samples(MODELS[name], FITTED))
+    device, found = MODELS[name], list(samples(name, FITTED))
     in_use = forecast.PRICES[device.lut_inputs]._asdict() if device.lut_inputs else device.prices
 
     def errors_at(prices: np.ndarray) -> np.ndarray:

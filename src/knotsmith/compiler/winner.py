@@ -20,7 +20,8 @@ from knotsmith.tools import synthesize
 
 _SYNTHESISED = 10  # candidates, at high effort
 _DOUBT_SHARE, _DOUBT_CELLS = 0.3, 10  # the most by which synthesis is likely to differ from an estimate
-_FAMILIES = {"lut4": ("ice40", "lut4"), "lut6": ("xilinx", "lut6"), "asic": ("gates", "gates")}
+# For each device: the family to synthesise for, and the figure that is its area.
+MEASURES = {"lut4": ("ice40", "lut4"), "lut6": ("xilinx", "lut6"), "asic": ("gates", "gates")}
 
 
 def choose(
@@ -44,7 +45,7 @@ def choose(
     unmapped = [candidate for candidate in searched if _design(candidate) not in raced]
     if request.clock:
         found = best_for_clock(found, request, lambda circuit: whole(laid_out(tighten(circuit), request)))
-    elif request.effort == "high" and request.device in _FAMILIES:
+    elif request.effort == "high" and request.device in MEASURES:
         found = _measured(found, request, advance)
     for place, candidate in enumerate(found):
         if passed := checked(candidate, corridor):
@@ -86,7 +87,7 @@ def _each_once(winner: Candidate, others: list[Candidate]) -> list[Candidate]:
 
 def _measured(found: list[Candidate], request: Request, advance: Callable[[], None]) -> list[Candidate]:
     """Synthesise the leaders, and rank them by their real counts."""
-    family, figure = _FAMILIES[request.device]
+    family, figure = MEASURES[request.device]
     leaders: list[Candidate] = []
     for candidate in found[:_SYNTHESISED]:
         if candidate.cost <= (1 + _DOUBT_SHARE) * found[0].cost + _DOUBT_CELLS or not leaders:
